@@ -1,0 +1,172 @@
+"""Creating fleets and members."""
+
+import time
+from collections.abc import Callable
+
+from cafleet import agents, panes
+from cafleet.actors import launcher, plans, prompts, seats
+from cafleet.actors.plans import Plan
+from cafleet.actors.runner import Actor
+from cafleet.actors.waiting import acquire
+from cafleet.errors import CafleetError, MultiplexerError, UsageError
+from cafleet.machines.creation import CREATION
+from cafleet.panes.base import Location
+from cafleet.store import fleets, members, private, unfinished
+from cafleet.store.connection import Database
+from cafleet.store.locks import Lock
+from cafleet.store.records import Fleet, Member
+
+
+class Creation(Actor):
+    table = CREATION
+
+    def __init__(self, db: Database, fleet: Fleet, plan: Plan, near: Location) -> None:
+        super().__init__()
+        self.db, self.fleet, self.plan, self.near = db, fleet, plan, near
+        self.multiplexer = panes.owner(near.pane)
+        self.member_id: int
+        self.marker: Lock
+        self.folder: private.Folder
+        self.location: Location
+
+    async def create(self) -> Member:
+        if await self.run() == "created":
+            return members.active(self.db, self.member_id)
+        primary = next(iter(self.faults.values()))
+        raise type(primary)("\n".join(map(self._describe, self.faults))) from primary
+
+    async def registering(self) -> str:
+        pending = seats.placement(self.near, self.plan.agent)._replace(mux_pane_id=None)
+        with self.db.transaction():
+            fleet = joinable(self.db, self.fleet.fleet_id)
+            if not members.find_active(self.db, fleet.director_member_id or 0):
+                raise CafleetError(
+                    f"fleet {fleet.fleet_id}'s root Director (member {fleet.director_member_id})"
+                    " is not active."
+                )
+            about = self.plan.name, self.plan.description
+            self.member_id = members.register(self.db, fleet.fleet_id, *about, pending)
+            self.folder = private.of_member(self.db.real_path, self.member_id)
+            self.folder.remove()  # of a database that once had this path
+            self.marker = unfinished.marker(self.db, self.member_id)
+            self.marker.take(wait=True)
+        return "registered"
+
+    async def rendering(self) -> str:
+        values = {
+            "fleet_id": self.fleet.fleet_id,
+            "member_id": self.member_id,
+            "director_member_id": self.fleet.director_member_id,
+            "coding_agent": self.plan.agent,
+        }
+        plan = self.plan._replace(prompt=prompts.render(self.plan.prompt, values))
+        plans.write_launch(self.db, self.member_id, plan)
+        return "rendered"
+
+    async def splitting(self) -> str:
+        # Creators that measured a window at the same time would all find room in it.
+        layout = private.of_database(self.db.real_path).lock("layout.lock")
+        await acquire(layout)
+        try:
+            group = f"fleet-{self.fleet.fleet_id}"
+            self.location = await self.multiplexer.open(
+                self.near, group, launcher.argv(self.folder)
+            )
+        finally:
+            layout.release()
+        return "split"
+
+    async def launching(self) -> str:
+        await self.multiplexer.launch(self.location.pane, launcher.argv(self.folder))
+        return "launched"
+
+    async def placing(self) -> str:
+        seat = seats.Seat(self.member_id, self.location.pane, self.plan.agent, True, time.time())
+        seats.save(self.db, seat)
+        placement = seats.placement(self.location, self.plan.agent)
+        if not members.place(self.db, self.member_id, placement):
+            raise _Vanished("placement row vanished before pane-id patch")
+        unfinished.finish(self.marker)
+        return "placed"
+
+    async def killing(self) -> str:
+        await self.multiplexer.close(self.location.pane)
+        return "killed"
+
+    async def deregistering(self) -> str:
+        members.deregister(self.db, self.member_id)
+        self.folder.remove()
+        unfinished.finish(self.marker)
+        return "deregistered"
+
+    def _describe(self, state: str) -> str:
+        fault = self.faults[state]
+        if state == "splitting":
+            return f"tmux split-window failed: {fault}\npane ID unknown; pane cleanup unconfirmed"
+        if state == "launching":
+            return f"tmux split-window failed: {fault}"
+        if state == "placing" and not isinstance(fault, _Vanished):
+            return f"placement update failed: {fault}"
+        if state == "killing":
+            return f"cleanup failed for pane {self.location.pane.id}: {fault}"
+        if state == "deregistering":
+            return f"cleanup failed for member {self.member_id}: {fault}"
+        return str(fault)
+
+
+class _Vanished(CafleetError):
+    pass
+
+
+def joinable(db: Database, fleet_id: int) -> Fleet:
+    if not (fleet := fleets.find(db, fleet_id)):
+        raise UsageError(f"Fleet '{fleet_id}' not found.")
+    if fleet.deleted_at:
+        raise CafleetError(f"fleet {fleet_id} is deleted")
+    if fleet.director_member_id is None:
+        raise CafleetError(
+            f"fleet {fleet_id} has no root Director recorded; re-create the fleet with"
+            " 'cafleet fleet create'."
+        )
+    return fleet
+
+
+def inherited_agent(db: Database, fleet: Fleet) -> str:
+    director_id = fleet.director_member_id or 0
+    director = members.find_active(db, director_id)
+    if director and director.placement:
+        return director.placement.coding_agent
+    why = "has no placement row recording its backend"
+    why = why if director else f"not found in fleet {fleet.fleet_id}"
+    raise CafleetError(
+        f"cannot resolve the member's coding agent: Director {director_id} {why}."
+        " Re-run with an explicit --coding-agent."
+    )
+
+
+async def create_member(
+    db: Database, fleet_id: int, plan: Plan, read_prompt: Callable[[], str]
+) -> Member:
+    """The checks come in the contract's order, and the prompt is read only at its turn."""
+    fleet = joinable(db, fleet_id)
+    agent = agents.named(plan.agent or inherited_agent(db, fleet))
+    agent.check_options(plan.model, plan.effort)
+    plan = plan._replace(agent=agent.name, prompt=read_prompt())
+    panes.from_environment()
+    agent.check_installed()
+    return await Creation(db, fleet, plan, await panes.own_location()).create()
+
+
+async def create_fleet(db: Database, name: str, agent: str) -> tuple[Fleet, Member]:
+    """The calling pane becomes the Director's."""
+    try:
+        location = await panes.own_location()
+    except MultiplexerError as error:
+        where = "cafleet fleet create must be run inside a tmux or herdr session"
+        raise CafleetError(where) from error
+    seat = seats.for_caller(0, location, agent)
+    with db.transaction():
+        fleet, director = fleets.create(db, name, seats.placement(location, agent))
+        private.of_member(db.real_path, director.member_id).remove()
+        seats.save(db, seat._replace(member_id=director.member_id))
+    return fleet, director

@@ -1,0 +1,136 @@
+"""Looking at members: is the pane still theirs, what is the agent doing, may a line go in?"""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import psutil
+
+from cafleet import agents, panes
+from cafleet.actors import seats
+from cafleet.actors.seats import Seat
+from cafleet.agents import reading
+from cafleet.agents.reading import Reading
+from cafleet.errors import CafleetError
+from cafleet.panes import processes
+from cafleet.panes.base import Survey, View
+from cafleet.store.connection import Database
+from cafleet.store.records import Member
+
+# For this long, a terminal that still echoes by itself belongs to an agent that is starting.
+START_SECONDS = 10
+# What an agent says of itself beats these readings of its screen.
+OUTRANKED_BY = {
+    "blocked": ("unknown", "idle", "failed", "working"),
+    "working": ("unknown", "idle", "failed"),
+    "idle": ("unknown",),
+}
+
+
+class Sight(NamedTuple):
+    state: str  # starting, idle, working, blocked, failed, exited, gone or unknown
+    detail: str
+    obstacle: str | None = None  # why nothing may be typed now, apart from a draft
+    seat: Seat | None = None
+    view: View | None = None  # only of a pane that is the member's own
+    reading: Reading | None = None
+
+    @property
+    def lost(self) -> bool:
+        return self.state in ("exited", "gone")
+
+
+UNSEATED = Sight("gone", "its agent is not in the pane that its placement names")
+
+
+async def look(db: Database, seat: Seat, history: int = 0) -> Sight:
+    return judge(db, seat, await panes.owner(seat.pane).look([seat.pane.id], history))
+
+
+async def look_at(db: Database, member: Member, history: int = 0) -> Sight:
+    seat = await seats.find(db, member)
+    return await look(db, seat, history) if seat else UNSEATED
+
+
+async def look_at_all(
+    db: Database, members: Sequence[Member], history: int = 0
+) -> dict[int, Sight]:
+    """One call to each multiplexer, however many members there are."""
+    sights: dict[int, Sight] = {}
+    by_server: dict[tuple[str, str], list[Seat]] = {}
+    for member in members:
+        try:
+            if not member.placement:
+                sights[member.member_id] = Sight("unknown", "it has no placement")
+            elif not member.pane_id:
+                sights[member.member_id] = Sight("starting", "it has no pane yet")
+            elif seat := await seats.find(db, member):
+                by_server.setdefault(seat.pane[:2], []).append(seat)
+            else:
+                sights[member.member_id] = UNSEATED
+        except CafleetError as error:
+            sights[member.member_id] = Sight("unknown", str(error))
+    for group in by_server.values():
+        try:
+            survey = await panes.owner(group[0].pane).look([s.pane.id for s in group], history)
+            sights |= {seat.member_id: judge(db, seat, survey) for seat in group}
+        except CafleetError as error:
+            # Not being able to ask proves nobody dead.
+            sights |= {seat.member_id: Sight("unknown", str(error)) for seat in group}
+    return sights
+
+
+def judge(db: Database, seat: Seat, survey: Survey) -> Sight:
+    pane = seat.pane
+    view = survey.views.get(pane.id)
+    if survey.server != pane.server:
+        fate = "was restarted" if survey.server else "is no longer running"
+        return Sight("gone", f"its {pane.backend} server {fate}", seat=seat)
+    if not view:
+        return Sight("exited", f"its agent has ended and pane {pane.id} has closed", seat=seat)
+    if view.location.pane != pane:
+        return Sight("gone", f"pane {pane.id} now runs something else", seat=seat)
+    try:
+        return _judge_occupant(db, seat, view)
+    except (psutil.NoSuchProcess, FileNotFoundError):
+        return Sight("exited", "its agent has ended", None, seat, view)
+
+
+def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
+    def unusable(state: str, why: str) -> Sight:
+        return Sight(state, why, why, seat, view)
+
+    root = None if view.dead else processes.running(seat.pane.pid)
+    if seat.process or not root:
+        process = processes.find(seat.process) if seat.process and root else None
+    elif seat.launched:
+        process = processes.agent_under(root)
+    elif not (process := processes.named(root, seat.agent)):
+        return unusable("unknown", f"{seat.agent} is not running in its pane")
+    if not process:
+        return unusable("exited", "its agent has ended")
+    if process.status() == psutil.STATUS_STOPPED:
+        return unusable("blocked", "its agent is suspended")
+    if not processes.has_terminal(process, view.foreground):
+        return unusable("exited", "a shell has its pane")
+
+    agent = agents.named(seat.agent)
+    found = reading.read(agent.rules, view.screen)
+    if not seat.process:
+        if found.state != "starting" and not processes.echoes_by_itself(view.tty):
+            seat = seats.save(db, seat._replace(process=processes.identify(process)))
+        elif found.state == "unknown" and abs(time.time() - seat.since) < START_SECONDS:
+            found = Reading("starting", "its agent has not taken the terminal yet")
+    if found.composer is None and processes.is_editing(process):
+        return unusable("blocked", "an editor is open")
+
+    state, detail = found.state, found.detail
+    published = agent.published_state(process.pid)
+    if published and state in OUTRANKED_BY[published]:
+        state, detail = published, f"its agent says that it is {published}"
+    obstacle = view.obstacle
+    if state in ("blocked", "starting"):
+        obstacle = detail if state == "blocked" else "its agent is still starting"
+    elif not reading.has_focus(agent.rules, view.screen):
+        obstacle = obstacle or "a menu has the cursor"
+    return Sight(state, detail, obstacle, seat, view, found)

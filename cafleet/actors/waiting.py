@@ -1,0 +1,31 @@
+"""Waiting for bells, locks and whichever of several things comes first."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from cafleet.store.doorbell import Bell
+from cafleet.store.locks import Lock
+
+
+async def ring_of(bell: Bell) -> None:
+    await trio.lowlevel.wait_readable(bell)
+    bell.silence()
+
+
+async def acquire(lock: Lock) -> None:
+    while not lock.take():
+        await trio.sleep(0.01)
+
+
+async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:
+    async def race(wait: Callable[[], Awaitable[object]]) -> None:
+        await wait()
+        nursery.cancel_scope.cancel()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            for wait in waits:
+                nursery.start_soon(race, wait)
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None

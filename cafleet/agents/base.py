@@ -1,0 +1,132 @@
+"""What cafleet has to know about a coding agent."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from cafleet import settings
+from cafleet.errors import CafleetError, UsageError
+
+# What each role may run unasked. Rules match prefixes, so nothing that widens a member's reach
+# may ever be a flag of one of these.
+_MESSAGING = ("send", "poll", "wait", "listen", "receive", "ack", "show")
+_MEMBER = (*(f"message {verb}" for verb in _MESSAGING), "whoami")
+VERBS = {
+    "member": _MEMBER,
+    "monitor": (*_MEMBER, "monitor", "member ping"),
+    "director": (
+        *_MEMBER,
+        *("message broadcast", "message history", "monitor scan", "doctor"),
+        *(f"fleet {verb}" for verb in ("create", "delete", "list", "show", "status", "capture")),
+        *(f"member {verb}" for verb in ("create", "delete", "list", "show", "events", "capture")),
+        "member ping",
+    ),
+}
+
+# Inside a working directory, these decide what runs outside any sandbox. No member edits them.
+PROTECTED_FOLDERS = (".git", ".claude", ".codex", ".agents", ".opencode")
+PROTECTED_FILES = (".git", ".mcp.json", "opencode.json", "opencode.jsonc")
+
+
+class ScreenRules(NamedTuple):
+    """Patterns for one agent's screen. `reading.py` applies them."""
+
+    floor: str  # the row that closes the composer from below
+    ceiling: str | None  # the row that opens it, if it has one
+    first_row: str  # how its first row starts
+    gutter: str  # the margin of each of its rows
+    working_footer: str  # below the composer
+    working_status: str | None = None  # just above it
+    working_title: str | None = None
+    dialog_title: str | None = None
+    failure: str | None = None  # at the end of the conversation; group 1 is the evidence
+    label_rows: int = 0  # rows at the composer's foot that are not input
+    shell_label: str | None = None  # what they say while input would run as a command
+    placeholder: str | None = None  # where it is not drawn dim
+    chip: str | None = None  # what a long paste is folded into
+    cursor_marks_focus: bool = False  # the cursor is hidden, or elsewhere, while a menu is open
+
+
+class Launch(NamedTuple):
+    """Everything that an agent's command line is built from."""
+
+    name: str
+    role: str
+    prompt: str
+    cwd: str
+    model: str | None
+    effort: str | None
+    database_folder: str | None  # None where opening it would expose other things
+    readable: tuple[str, ...]  # folders outside cwd
+    forbidden: tuple[str, ...]  # folders that must stay unwritable even inside cwd
+
+
+class Command(NamedTuple):
+    argv: list[str]
+    environment: dict[str, str]
+
+
+class Agent(ABC):
+    name: str
+    config_variable: str
+    default_config: str  # under HOME
+    preset: tuple[str, str] | None = None  # bundled path, and path under the config folder
+    efforts: tuple[str, ...] = ()
+    rules: ScreenRules
+    syntax: str | None = None  # what it would act on, inside a message's text
+    forwarded: tuple[str, ...] = ()  # other variables that say where its config is
+    session_variables: str  # what a parent session leaves in the environment
+
+    def config_folder(self) -> str:
+        value = os.environ.get(self.config_variable)
+        if value is None:
+            return os.path.join(settings.home(), self.default_config)
+        if not os.path.isabs(value):
+            raise CafleetError(f"{self.config_variable} must be an absolute path (got '{value}')")
+        return value
+
+    def skills_folder(self) -> str:
+        return os.path.join(self.config_folder(), "skills")
+
+    def preset_path(self) -> str | None:
+        return os.path.join(self.config_folder(), self.preset[1]) if self.preset else None
+
+    def check_options(self, model: str | None, effort: str | None) -> None:
+        if effort is not None and not self.efforts:
+            raise UsageError(f"{self.name} does not support reasoning effort.")
+        if effort is not None and effort not in self.efforts:
+            raise UsageError(
+                f"--effort for the {self.name} backend must be one of {', '.join(self.efforts)}"
+                f" (got '{effort}')."
+            )
+
+    def check_installed(self) -> None:
+        from shutil import which  # 3 ms that store-only verbs need not pay
+
+        if not which(self.name):
+            raise CafleetError(f"binary {self.name} not found on PATH")
+
+    @abstractmethod
+    def command(self, launch: Launch) -> Command:
+        """How to start it with a member's permissions, and never with a bypass flag."""
+
+    def published_state(self, pid: int) -> str | None:
+        """`idle`, `working` or `blocked`, where the agent itself says so."""
+        return None
+
+
+def option(flag: str, value: str | None) -> list[str]:
+    """A flag and its value, joined when the value could pass for another flag."""
+    if value is None:
+        return []
+    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+
+
+def upwards(folder: str) -> list[str]:
+    """A folder and all that contain it, innermost first."""
+    parent = os.path.dirname(folder)
+    return [folder] if parent == folder else [folder, *upwards(parent)]
+
+
+def repository_root(folder: str) -> str | None:
+    return next((up for up in upwards(folder) if os.path.exists(os.path.join(up, ".git"))), None)

@@ -1,0 +1,125 @@
+"""Reading an agent's screen by its rules. Pure: a screen goes in and a judgement comes out."""
+
+import re
+from typing import NamedTuple
+
+from cafleet.agents.base import ScreenRules
+from cafleet.screen import Screen, crop
+
+# Signs of a dialog that hold for any agent, and so for dialogs that nobody has seen yet.
+DIALOG_KEYS = (
+    r"(?i)\besc (to )?(cancel|close|dismiss|back|skip)\b"
+    r"|\benter (to )?(confirm|select|continue|submit answer|submit  )|\bpress enter\b"
+    r"|[\[(]y(es)?/no?[\])]|Browsing transcript"
+)
+DIALOG_MENU = r"(?m)^[\s┃│]*[❯›>] ?(\d+\.|Yes\b|No\b)"
+DIALOG_KINDS = (
+    ("trust", r"(?i)trust (this folder|the files|and continue)|Hooks need review"),
+    ("permission", r"Do you want to|Would you like to|Yes, proceed|Permission required"),
+    ("question", r"(?i)enter (to )?(select|submit)"),
+)
+STATUS_ROWS = 6  # a spinner further above the composer is old output
+
+
+class Reading(NamedTuple):
+    state: str  # starting, idle, working, blocked, failed or unknown
+    detail: str
+    composer: str | None = None  # what has been typed; None where no composer was recognised
+    dialog: str | None = None  # trust, permission, question or menu
+    conversation: str = ""  # what stands above the composer
+
+
+class _Box(NamedTuple):
+    top: int
+    floor: int
+    right: int
+
+
+def read(rules: ScreenRules, screen: Screen) -> Reading:
+    if not any(screen.rows):
+        return Reading("starting", "the screen is still blank")
+    box = _composer_box(rules, screen.rows)
+    footer = _filled(screen.rows[box.floor + 1 :]) if box else _filled(screen.rows)[-4:]
+    if cue := _dialog_cue(rules, screen, box, footer):
+        recent = "\n".join(_filled(screen.rows)[-16:])
+        kind = next((kind for kind, sign in DIALOG_KINDS if re.search(sign, recent)), "menu")
+        detail = "a menu is open" if kind == "menu" else f"a {kind} dialog is open"
+        return Reading("blocked", f'{detail} ("{cue}")', dialog=kind)
+    working = _search(rules.working_footer, "\n".join(footer))
+    working = working or (_search(rules.working_title, screen.title) and "spinner in the title")
+    if not box:
+        text = "\n".join(_filled(screen.rows))
+        if working:
+            return Reading("working", f'the screen shows "{working}"', conversation=text)
+        return Reading("unknown", "no rule recognises the screen", conversation=text)
+    above = [crop(row, box.right).rstrip() for row in screen.rows[: box.top]]
+    working = working or _search(rules.working_status, "\n".join(above[-STATUS_ROWS:]))
+    conversation = "\n".join(_filled(above))
+    if working:
+        state, detail = "working", f'the screen shows "{working}"'
+    elif failure := rules.failure and re.search(rules.failure, conversation, re.M):
+        state, detail = "failed", " ".join(re.split(r"\s{8}", failure[1])[0].split())[:200]
+    else:
+        state, detail = "idle", "at its prompt"
+    return Reading(state, detail, _typed(rules, screen, box), None, conversation)
+
+
+def has_focus(rules: ScreenRules, screen: Screen) -> bool:
+    """False when the composer is drawn but an overlay would take the input."""
+    box = _composer_box(rules, screen.rows)
+    if not (rules.cursor_marks_focus and box and screen.cursor):
+        return True
+    return bool(screen.cursor_shown) and (
+        rules.ceiling is not None or box.top <= screen.cursor[1] < box.floor
+    )
+
+
+def _search(pattern: str | None, text: str) -> str | None:
+    match = re.search(pattern, text, re.M) if pattern else None
+    return match[0].strip() if match else None
+
+
+def _filled(rows: list[str]) -> list[str]:
+    return [row for row in rows if row.strip(" ┃")]
+
+
+def _dialog_cue(
+    rules: ScreenRules, screen: Screen, box: _Box | None, footer: list[str]
+) -> str | None:
+    # With a composer on screen, whatever stands above it is only conversation.
+    menu = footer if box else _filled(screen.rows)[-10:]
+    return (
+        _search(DIALOG_KEYS, "\n".join(footer))
+        or _search(DIALOG_MENU, "\n".join(menu))
+        or _search(rules.dialog_title, screen.title)
+    )
+
+
+def _composer_box(rules: ScreenRules, rows: list[str]) -> _Box | None:
+    """The lowest frame that looks like the composer, whatever footer stands below it."""
+    for floor in reversed(range(len(rows))):
+        if not (edge := re.match(rules.floor, rows[floor])):
+            continue
+        top = floor
+        while top and re.match(rules.gutter, rows[top - 1]):
+            top -= 1
+        if top == floor or not re.match(rules.first_row, rows[top]):
+            continue
+        if rules.ceiling is None:
+            return _Box(top, floor, edge.end())
+        if top and re.match(rules.ceiling, rows[top - 1]):
+            return _Box(top - 1, floor, len(rows[floor]))
+    return None
+
+
+def _typed(rules: ScreenRules, screen: Screen, box: _Box) -> str:
+    first = box.top + (rules.ceiling is not None)
+    rows = [
+        re.sub(f"^(?:{rules.gutter})", "", crop(row, box.right), count=1)
+        for row in screen.solid_rows[first : box.floor]
+    ]
+    last = len(rows) - rules.label_rows
+    text = "\n".join(row.strip() for row in rows[:last]).strip()
+    if _search(rules.shell_label, "\n".join(rows[last:])):
+        return f"! {text}".strip()
+    return "" if rules.placeholder and re.match(rules.placeholder, text) else text

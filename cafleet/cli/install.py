@@ -1,0 +1,25 @@
+"""`setup` and `doctor`."""
+
+import asyncclick as click
+
+from cafleet import agents
+from cafleet.cli.common import AGENT, check_role
+from cafleet.cli.program import say
+from cafleet.install.setup import setup as run_setup
+
+
+@click.command()
+@click.option(
+    "--coding-agent",
+    "chosen",
+    type=AGENT,
+    multiple=True,
+    help="Install for these agents only. Repeat it, or list several after it.",
+)
+@click.argument("more", type=AGENT, nargs=-1, metavar="")
+def setup(chosen: tuple[str, ...], more: tuple[str, ...]) -> None:
+    """Create or migrate the database, and install the skills and presets."""
+    if more and not chosen:
+        raise click.UsageError(f"Got unexpected extra argument ({more[0]})")
+    check_role()
+    run_setup((*chosen, *more) or agents.AGENTS, say)

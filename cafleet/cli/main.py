@@ -1,0 +1,29 @@
+"""The `cafleet` command. Each group's module is loaded only when it is used."""
+
+import gc
+
+gc.disable()  # nothing that imports create is garbage, and scanning it costs 5 ms
+
+import asyncclick as click  # noqa: E402
+
+from cafleet import __version__  # noqa: E402
+from cafleet.cli.program import LazyGroup, execute  # noqa: E402
+
+COMMANDS = {
+    "setup": "cafleet.cli.install",
+    "fleet": "cafleet.cli.fleet",
+    "member": "cafleet.cli.member",
+    "message": "cafleet.cli.message",
+    "machines": "cafleet.cli.machines",
+    "demo": "cafleet.cli.demo",
+}
+
+
+@click.group(cls=LazyGroup, modules=COMMANDS)
+@click.version_option(__version__, message="cafleet %(version)s")
+def cafleet() -> None:
+    """Run a team of coding agents in tmux or herdr panes."""
+
+
+def main() -> None:
+    execute(cafleet, "cafleet")

@@ -1,0 +1,122 @@
+"""`cafleet member`."""
+
+from functools import partial
+
+import asyncclick as click
+
+from cafleet.cli import bodies
+from cafleet.cli.common import AGENT, ID, emit, id_argument, json_option, store, table, waits
+from cafleet.cli.program import warn
+from cafleet.cli.shapes import member_fields
+from cafleet.errors import CafleetError
+from cafleet.store import events, members
+from cafleet.text import duration, one_line, plural
+
+ROSTER_COLUMNS = {"member_id": 9, "name": 13, "kind": 8, "backend": 8, "pane_id": 7, "idle": 4}
+
+
+@click.group()
+def member() -> None:
+    """Start, inspect and delete members."""
+
+
+@member.command()
+@click.option("--fleet-id", type=ID, required=True, help="The fleet to join.")
+@click.option("--name", type=bodies.NAME, required=True, help="The member's name.")
+@click.option("--description", type=bodies.DESCRIPTION, required=True, help="What it is for.")
+@click.option("--coding-agent", type=AGENT, help="Its agent. The default is the Director's.")
+@click.option("--model", type=bodies.TEXT, help="Passed to the agent.")
+@click.option("--effort", type=bodies.TEXT, help="The agent's reasoning effort.")
+@bodies.options("PROMPT")
+@json_option
+@waits
+async def create(
+    fleet_id: int,
+    name: str,
+    description: str,
+    coding_agent: str | None,
+    model: str | None,
+    effort: str | None,
+    text: str | None,
+    file: str | None,
+    as_json: bool,
+) -> None:
+    """Register a member and start its agent in a new pane.
+
+    PROMPT may use {fleet_id}, {member_id}, {director_member_id} and {coding_agent}.
+    """
+    from cafleet.actors.creation import create_member
+    from cafleet.actors.plans import Plan, working_directory
+
+    bodies.check_one_source(text, file, "PROMPT")
+    plan = Plan(name, description, coding_agent or "", "", working_directory(), model, effort)
+    made = await create_member(store(), fleet_id, plan, partial(bodies.body, text, file))
+    record = member_fields(made, "member_id", "name", "registered_at")
+    agent = record["placement"]["coding_agent"]
+    emit(as_json, record, lambda: f"{made.member_id} {name} backend={agent} pane={made.pane_id}")
+
+
+@member.command()
+@id_argument("member_id")
+@json_option
+@waits
+async def delete(member_id: int, as_json: bool) -> None:
+    """Close a member's pane, end what it started, and deregister it."""
+    from cafleet.actors.removal import MemberRemoval
+
+    pane_status, remark = await MemberRemoval(store(), member_id).delete()
+    if remark:
+        warn(remark)
+    text = f"Member deleted.\n  member_id: {member_id}\n  pane_id:   {pane_status}"
+    emit(as_json, {"member_id": member_id, "pane_status": pane_status}, lambda: text)
+
+
+@member.command()
+@id_argument("member_id")
+@json_option
+def show(member_id: int, as_json: bool) -> None:
+    """Show one member; in detail with --json."""
+    found = members.active(store(), member_id)
+    keys = ("member_id", "name", "description", "status", "registered_at", "kind")
+    emit(as_json, member_fields(found, *keys), lambda: f"{member_id} {found.name} {found.status}")
+
+
+@member.command("list")
+@id_argument("fleet_id")
+@json_option
+def list_members(fleet_id: int, as_json: bool) -> None:
+    """List a fleet's active members."""
+    db = store()
+    with db.transaction("DEFERRED"):
+        roster = [
+            (one, members.activity(db, one.member_id)) for one in members.roster(db, fleet_id)
+        ]
+
+    def text() -> str:
+        rows = [tuple(ROSTER_COLUMNS), tuple("-" * width for width in ROSTER_COLUMNS.values())]
+        for one, activity in roster:
+            agent = one.placement.coding_agent if one.placement else "-"
+            pane = (one.pane_id or "(pending)") if one.placement else "-"
+            idle = "-" if activity.idle is None else duration(activity.idle)
+            rows.append((str(one.member_id), one_line(one.name), one.kind, agent, pane, idle))
+        lines = ("  ".join(map(str.ljust, row, ROSTER_COLUMNS.values())).rstrip() for row in rows)
+        heading = plural(len(roster), "member")
+        return "\n  ".join([f"{heading}:", *lines]) if roster else f"{heading}."
+
+    records = [member_fields(m, "member_id", "name", "kind") | a._asdict() for m, a in roster]
+    emit(as_json, records, text)
+
+
+@member.command("events")
+@id_argument("member_id")
+@json_option
+def list_events(member_id: int, as_json: bool) -> None:
+    """Show a member's recent transitions, oldest first."""
+    db = store()
+    if not members.find(db, member_id):
+        raise CafleetError(f"Member {member_id} not found")
+    recent = events.recent(db, member_id)
+    rows = [(e.at, e.machine, f"{e.source} --{e.trigger}--> {e.state}", e.reason) for e in recent]
+    header = ("AT", "MACHINE", "TRANSITION", "REASON")
+    records = [event._asdict() for event in recent]
+    emit(as_json, records, lambda: table(header, rows) if rows else "No events found.")

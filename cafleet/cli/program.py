@@ -1,0 +1,73 @@
+"""Running a command line: parsing without an event loop, printing, and exit codes."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+import asyncclick as click
+
+from cafleet.errors import CafleetError
+from cafleet.text import inert
+
+
+class LazyGroup(click.Group):
+    def __init__(self, *args: Any, modules: Mapping[str, str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.modules = modules
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.modules:
+            return None
+        command: click.Command = getattr(import_module(self.modules[cmd_name]), cmd_name)
+        gc.freeze()
+        gc.enable()
+        return command
+
+
+def write(text: str, descriptor: int = 1) -> None:
+    """UTF-8 whatever the locale, and unbuffered, so that what returned has been handed over."""
+    data = memoryview(text.encode(errors="replace"))
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def say(text: str) -> None:
+    write(inert(text) + "\n")
+
+
+def warn(text: str) -> None:
+    with suppress(OSError):
+        write(inert(text) + "\n", 2)
+
+
+def execute(command: click.Command, name: str) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A closed standard stream would otherwise be reused for the next file opened.
+    while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    code: int | str | None = 0
+    try:
+        # Parsing awaits nothing that suspends, so one step runs it all, and no loop is imported.
+        command.main(prog_name=name).send(None)
+    except SystemExit as stop:
+        code = stop.code
+    except CafleetError as error:
+        warn(f"Error: {error}")
+        code = error.exit_code
+    except OSError as error:
+        warn(f"Error: {error}")
+        code = 1
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    # Everything is committed and written; tearing the interpreter down would only cost time.
+    os._exit(code if isinstance(code, int) else 0)

@@ -1,0 +1,1 @@
+"""A team of scripted stand-ins, for `cafleet demo` and the tests."""

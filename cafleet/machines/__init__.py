@@ -1,0 +1,7 @@
+"""Every state, transition and guard, as data. Nothing here does I/O or knows who runs it."""
+
+from cafleet.machines.creation import CREATION
+from cafleet.machines.member import MEMBER
+from cafleet.machines.pane_input import PANE_INPUT
+
+TABLES = {table.name: table for table in (MEMBER, PANE_INPUT, CREATION)}

@@ -1,0 +1,47 @@
+"""Panes and the processes in them. A new multiplexer is one module and a line in BACKENDS."""
+
+import os
+
+from cafleet.errors import MultiplexerError
+from cafleet.panes.base import Location, Multiplexer, Pane
+from cafleet.panes.tmux import Tmux
+
+BACKENDS: dict[str, type[Multiplexer]] = {backend.name: backend for backend in (Tmux,)}
+
+
+def owner(pane: Pane) -> Multiplexer:
+    return BACKENDS[pane.backend](pane.socket)
+
+
+def from_environment() -> Multiplexer:
+    """The multiplexer that the caller runs in."""
+    present = [name for name, kind in BACKENDS.items() if os.environ.get(kind.presence_variable)]
+    if name := os.environ.get("CAFLEET_MULTIPLEXER"):
+        if name not in BACKENDS:
+            raise MultiplexerError(
+                f"CAFLEET_MULTIPLEXER='{name}' is not a supported multiplexer"
+                f" (expected one of: {', '.join(sorted(BACKENDS))})"
+            )
+        if name not in present:
+            raise MultiplexerError(f"cafleet member commands must be run inside a {name} session")
+    elif len(present) > 1:
+        raise MultiplexerError(
+            "ambiguous multiplexer environment: both HERDR_ENV and TMUX are set;"
+            " set CAFLEET_MULTIPLEXER to 'tmux' or 'herdr' to disambiguate"
+        )
+    elif not present:
+        raise MultiplexerError(
+            "no supported multiplexer detected: neither HERDR_ENV nor TMUX is set;"
+            " run cafleet inside a tmux or herdr session, or set CAFLEET_MULTIPLEXER"
+        )
+    backend = BACKENDS[name or present[0]]
+    return backend(backend.socket_from_environment())
+
+
+async def own_location() -> Location:
+    """The pane that the caller runs in."""
+    multiplexer = from_environment()
+    pane_id = multiplexer.own_pane_id()
+    if not (view := (await multiplexer.look([pane_id])).views.get(pane_id)):
+        raise MultiplexerError(f"{multiplexer.name} has no pane {pane_id} at {multiplexer.socket}")
+    return view.location

@@ -1,0 +1,88 @@
+"""What cafleet needs from a terminal multiplexer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal, NamedTuple
+
+from cafleet.screen import Screen
+
+# Below this size an agent's screen stops being usable, so new members go to another window.
+MIN_WIDTH, MIN_HEIGHT = 60, 15
+
+Key = Literal["Enter", "Escape", "C-c", "!"]
+
+
+class Pane(NamedTuple):
+    """One pane for all time. Its id alone is not: a restarted server hands out the same ids."""
+
+    backend: str
+    socket: str
+    server: str
+    id: str
+    pid: int  # of the process that the pane started
+
+
+class Location(NamedTuple):
+    session: str
+    window: str
+    pane: Pane
+
+
+class View(NamedTuple):
+    location: Location
+    screen: Screen
+    foreground: str  # the name of the program that has the terminal
+    tty: str | None
+    dead: bool  # its process has ended and the pane was left open
+    obstacle: str | None  # why input would not reach the program alone, such as copy mode
+
+
+class Survey(NamedTuple):
+    server: str | None  # None when no server runs on the socket
+    views: dict[str, View]  # by pane id; a pane that does not exist has none
+
+
+class Multiplexer(ABC):
+    name: ClassVar[str]
+    presence_variable: ClassVar[str]
+
+    def __init__(self, socket: str) -> None:
+        self.socket = socket
+
+    @classmethod
+    @abstractmethod
+    def socket_from_environment(cls) -> str:
+        """The socket of the server that the caller runs in."""
+
+    @classmethod
+    @abstractmethod
+    def own_pane_id(cls) -> str:
+        """The id of the pane that the caller runs in."""
+
+    @abstractmethod
+    async def look(self, pane_ids: Sequence[str], history: int = 0) -> Survey:
+        """Read panes, in one call if possible, with so many rows of scrollback."""
+
+    @abstractmethod
+    async def open(self, near: Location, group: str, argv: Sequence[str]) -> Location:
+        """A new pane for argv: beside `near` if there is room, else in a window of the group."""
+
+    @abstractmethod
+    async def launch(self, pane: Pane, argv: Sequence[str]) -> None:
+        """Return once argv is the process of a pane that `open` made."""
+
+    @abstractmethod
+    async def paste(self, pane: Pane, text: str) -> None:
+        """One bracketed paste."""
+
+    @abstractmethod
+    async def press(self, view: View, key: Key) -> bool:
+        """Press a key, unless the pane can be seen to have changed since the view."""
+
+    @abstractmethod
+    async def close(self, pane: Pane) -> None:
+        """Close a pane. One that has already gone is no error."""
+
+    @abstractmethod
+    async def tidy(self, closed: Location) -> None:
+        """Even out the panes that were beside one that was closed."""

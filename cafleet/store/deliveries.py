@@ -1,0 +1,60 @@
+"""How far each message has come on its way into a pane."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cafleet.store import doorbell
+from cafleet.store.connection import Database
+from cafleet.store.messages import UNREAD
+from cafleet.store.records import now
+
+WAITING = (
+    f"{UNREAD} AND to_member_id = ? AND notified_at IS NULL AND from_member_id != to_member_id"
+)
+
+
+class Hold(NamedTuple):
+    reason: str
+    failed: bool  # a fault, rather than a pane that is in use
+    through_message_id: int  # the newest message that this verdict has taken into account
+    since: str
+
+
+def waiting(db: Database, member_id: int) -> list[int]:
+    """Unread messages that the member has not been told of, oldest first."""
+    return [row[0] for row in db.run(f"SELECT message_id {WAITING} ORDER BY 1", member_id)]
+
+
+def arrived(db: Database, message_id: int) -> bool:
+    """An ACK that comes before the line counts too."""
+    sql = "SELECT notified_at IS NOT NULL OR status_state = 'completed' FROM messages"
+    return bool(db.value(f"{sql} WHERE message_id = ?", message_id))
+
+
+def stamp(db: Database, member_id: int, message_ids: Iterable[int]) -> None:
+    with db.transaction():
+        for message_id in message_ids:
+            sql = "UPDATE messages SET notified_at = ? WHERE message_id = ? AND notified_at IS NULL"
+            db.run(sql, now(), message_id)
+        db.run("DELETE FROM side_holds WHERE member_id = ?", member_id)
+        db.ring(doorbell.verdict(member_id))
+
+
+def hold(db: Database, member_id: int) -> Hold | None:
+    """Why the member's mail is waiting. A hold ends with the mail that it held."""
+    rows = db.run(
+        f"""SELECT reason, failed, through_message_id, since FROM side_holds WHERE member_id = ?
+            AND EXISTS (SELECT 1 {WAITING} AND message_id <= through_message_id)""",
+        *(member_id, member_id),
+    )
+    return Hold(*rows[0]) if rows else None
+
+
+def record_hold(db: Database, member_id: int, reason: str, failed: bool, through: int) -> None:
+    old = hold(db, member_id)
+    if old and old[:3] == (reason, failed, through):
+        return
+    with db.transaction():
+        row = (member_id, reason, failed, through, old.since if old else now())
+        db.run("REPLACE INTO side_holds VALUES (?, ?, ?, ?, ?)", *row)
+        db.ring(doorbell.verdict(member_id))

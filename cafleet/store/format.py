@@ -1,0 +1,195 @@
+"""Telling what a file is without changing it, and bringing one of ours up to date."""
+
+import os
+from contextlib import closing, suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import apsw
+
+from cafleet import settings
+from cafleet.errors import CafleetError, StorageError
+from cafleet.store.connection import Database
+from cafleet.store.records import now
+
+APPLICATION_ID = 1128351288
+LEDGER_TABLE = "refinery_schema_history"
+LEDGER = (
+    (1, "baseline", "6557319848160976574"),
+    (2, "preview_attempts", "17062891814916228406"),
+    (3, "drop_preview_claims", "7327485996771138356"),
+)
+HEAD = LEDGER[-1][0]
+SIDE_HEAD = 1
+# Version 2 alone has this column, at the end of `messages`.
+VERSION_2_COLUMN = "preview_started_at"
+
+
+class Format(NamedTuple):
+    state: str  # empty, incompatible, behind, ahead or head
+    version: int | None = None
+    side_version: int = 0
+
+    def refusal(self, path: str) -> str:
+        """Why an ordinary command cannot use a file that is not at head."""
+        if self.state == "empty":
+            return "no cafleet database; run 'cafleet setup'"
+        if self.state == "incompatible":
+            return (
+                f"database format is incompatible at '{path}'; choose an empty database path"
+                " and run 'cafleet setup'."
+            )
+        schema, head = self.versions
+        if self.state == "ahead":
+            return (
+                f"database schema {schema} is newer than this cafleet (head {head});"
+                " upgrade cafleet"
+            )
+        return f"database schema is outdated (schema {schema}, head {head}); run 'cafleet setup'"
+
+    @property
+    def versions(self) -> tuple[str, str]:
+        """The file's version and ours; `3.1` where only the side tables differ."""
+        if self.version == HEAD and self.side_version != SIDE_HEAD:
+            return f"{HEAD}.{self.side_version}", f"{HEAD}.{SIDE_HEAD}"
+        return str(self.version), str(HEAD)
+
+
+def connect(path: str) -> Database:
+    """Open a database at head, or say what to do about it."""
+    found, db = examine(path)
+    if db and found.state == "head":
+        return db
+    if db:
+        db.close()
+    raise CafleetError(found.refusal(path))
+
+
+def examine(path: str) -> tuple[Format, Database | None]:
+    """Classify a file, and open it if it is one that we may write."""
+    if not os.path.exists(path):
+        return Format("empty"), None
+    # An ordinary open would recover or checkpoint a stranger's sidecars.
+    real = os.path.realpath(path)
+    if os.path.exists(real + "-wal") or os.path.exists(real + "-journal"):
+        untouched = "mode=ro&readonly_shm=1" if os.path.exists(real + "-shm") else "immutable=1"
+        # A writer can get in this look's way; the ordinary open below then decides.
+        with suppress(StorageError), closing(Database(path, options=untouched)) as probe:
+            if (found := _classify(probe)).state in ("incompatible", "ahead"):
+                return found, None
+    db = Database(path)
+    try:
+        found = _classify(db)
+    except BaseException:
+        db.close()
+        raise
+    if found.state in ("incompatible", "ahead"):
+        db.close()
+        return found, None
+    db.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
+    return found, db
+
+
+def migrate(path: str) -> Format:
+    """Create or upgrade the database in one transaction. Returns what was there before."""
+    if not os.path.exists(path):
+        folder = os.path.dirname(path)
+        try:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        except OSError as error:
+            raise CafleetError(f"cannot create {folder}: {error.strerror}") from error
+    found, db = examine(path)
+    if db is None:
+        raise CafleetError(found.refusal(path))
+    with closing(db):
+        db.run("PRAGMA journal_mode = WAL")
+        with db.transaction():
+            found = _classify(db)  # another setup may have finished meanwhile
+            if found.version == 2:
+                db.run(f"ALTER TABLE messages DROP COLUMN {VERSION_2_COLUMN}")
+            db.run(_schema())
+            db.run(f"PRAGMA application_id = {APPLICATION_ID}")
+            for version, name, checksum in LEDGER[found.version or 0 :]:
+                row = (version, name, now(), checksum)
+                db.run(f"INSERT INTO {LEDGER_TABLE} VALUES (?, ?, ?, ?)", *row)
+            counter = db.value("PRAGMA schema_version")
+            db.run("REPLACE INTO side_schema VALUES (1, ?, ?)", SIDE_HEAD, counter)
+    return found
+
+
+def _classify(db: Database) -> Format:
+    try:
+        with db.transaction("DEFERRED"):
+            return _read_format(db)
+    except StorageError as error:
+        if isinstance(error.__cause__, apsw.NotADBError):
+            return Format("incompatible")
+        raise
+
+
+def _read_format(db: Database) -> Format:
+    identity = db.value("PRAGMA application_id")
+    tables = _tables(db)
+    if identity == 0 and not tables:
+        return Format("empty")
+    if identity != APPLICATION_ID or LEDGER_TABLE not in tables:
+        return Format("incompatible")
+    side, checked = 0, None
+    if "side_schema" in tables:
+        rows = db.run("SELECT version, checked_counter FROM side_schema")
+        side, checked = rows[0] if rows else (0, None)
+    unchanged = checked == db.value("PRAGMA schema_version")
+    if not unchanged and not _matches(db, LEDGER_TABLE, HEAD):
+        return Format("incompatible")
+    version = db.value(f"SELECT max(version) FROM {LEDGER_TABLE}")
+    if not isinstance(version, int) or version < 1:
+        return Format("incompatible")
+    if version > HEAD or side > SIDE_HEAD:
+        return Format("ahead", version, side)
+    if not (unchanged and version == HEAD):
+        expected = _tables(_reference(version))
+        required = (table for table in expected if not table.startswith("side_"))
+        if not all(_matches(db, table, version) for table in required):
+            return Format("incompatible")
+        side = side if expected <= tables else 0
+    return Format("head" if (version, side) == (HEAD, SIDE_HEAD) else "behind", version, side)
+
+
+def _tables(db: Database) -> set[str]:
+    sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    return {name for (name,) in db.run(sql)}
+
+
+def _matches(db: Database, table: str, version: int) -> bool:
+    """Columns and foreign keys must be equal; extra indexes are welcome."""
+    columns, keys, indexes = _shape(db, table)
+    expected = _shape(_reference(version), table)
+    return (columns, keys) == expected[:2] and expected[2] <= indexes
+
+
+def _shape(db: Database, table: str) -> tuple[list[Any], set[Any], set[Any]]:
+    columns = db.run("SELECT * FROM pragma_table_info(?)", table)
+    keys = {row[2:] for row in db.run("SELECT * FROM pragma_foreign_key_list(?)", table)}
+    indexes = db.run(
+        'SELECT i.name, i."unique", i.partial,'
+        " (SELECT group_concat(name) FROM pragma_index_info(i.name))"
+        " FROM pragma_index_list(?) i WHERE i.name NOT GLOB 'side_*'",
+        table,
+    )
+    return columns, keys, set(indexes)
+
+
+@cache
+def _reference(version: int) -> Database:
+    """What `schema.sql` makes, so that the check never repeats it."""
+    db = Database(f"reference-{version}", options="mode=memory")
+    db.run(_schema())
+    if version == 2:
+        db.run(f"ALTER TABLE messages ADD COLUMN {VERSION_2_COLUMN} TEXT")
+    return db
+
+
+def _schema() -> str:
+    with open(settings.bundled("schema.sql"), encoding="utf-8") as file:
+        return file.read()

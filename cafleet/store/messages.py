@@ -1,0 +1,77 @@
+"""Messages: storing, reading and acknowledging them."""
+
+from typing import Any
+
+from cafleet.errors import CafleetError
+from cafleet.store import doorbell, members
+from cafleet.store.connection import Database
+from cafleet.store.records import Member, Message, check_enum, now
+
+COLUMNS = ", ".join(Message._fields)
+UNREAD = "FROM messages INDEXED BY side_unread WHERE status_state = 'input_required'"
+
+
+def decode(row: Any) -> Message:
+    message = Message(*row)
+    check_enum("messages.status_state", message.status_state, "input_required", "completed")
+    return message
+
+
+def get(db: Database, message_id: int) -> Message:
+    rows = db.run(f"SELECT {COLUMNS} FROM messages WHERE message_id = ?", message_id)
+    if not rows:
+        raise CafleetError(f"Message {message_id} not found")
+    return decode(rows[0])
+
+
+def sender(db: Database, member_id: int) -> Member:
+    if not (member := members.find_active(db, member_id)):
+        raise CafleetError(f"Sender member not found or not active: {member_id}")
+    return member
+
+
+def send(db: Database, from_id: int, to_id: int, text: str) -> Message:
+    with db.transaction():
+        fleet_id = sender(db, from_id).fleet_id
+        if not (recipient := members.find_active(db, to_id)):
+            raise CafleetError(f"Destination member not found: {to_id}")
+        if recipient.fleet_id != fleet_id:
+            raise CafleetError(f"members {from_id} and {to_id} are not in the same fleet.")
+        at = now()
+        # Nobody needs telling of a note to themselves.
+        notified_at = at if from_id == to_id else None
+        message_id = db.value(
+            f"""INSERT INTO messages ({COLUMNS}, notified_at)
+                VALUES (NULL, ?, ?, ?, 'input_required', ?, ?, ?) RETURNING message_id""",
+            *(from_id, to_id, at, at, text, notified_at),
+        )
+        db.ring(doorbell.actor(to_id), doorbell.inbox(to_id))
+    return Message(message_id, from_id, to_id, at, "input_required", at, text)
+
+
+def poll(db: Database, member_id: int) -> list[Message]:
+    """Unread mail, newest first."""
+    with db.transaction("DEFERRED"):
+        members.active(db, member_id)
+        order = "ORDER BY status_timestamp DESC, message_id DESC"
+        rows = db.run(f"SELECT {COLUMNS} {UNREAD} AND to_member_id = ? {order}", member_id)
+    return list(map(Message._make, rows))
+
+
+def unread_count(db: Database, member_id: int) -> int:
+    count: int = db.value(f"SELECT count(*) {UNREAD} AND to_member_id = ?", member_id)
+    return count
+
+
+def ack(db: Database, message_id: int) -> Message:
+    with db.transaction():
+        message = get(db, message_id)
+        if message.status_state != "input_required":
+            raise CafleetError(f"Cannot ACK message in state {message.status_state}")
+        message = message._replace(status_state="completed", status_timestamp=now())
+        db.run(
+            "UPDATE messages SET status_state = ?, status_timestamp = ? WHERE message_id = ?",
+            *(message.status_state, message.status_timestamp, message_id),
+        )
+        db.ring(doorbell.verdict(message.to_member_id))
+    return message

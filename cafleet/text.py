@@ -1,0 +1,39 @@
+"""Keeping users' text inert wherever it is shown or typed."""
+
+import json
+import re
+from typing import Any
+
+CONTROL = "\x00-\x1f\x7f-\x9f"
+
+
+def _hex(match: re.Match[str]) -> str:
+    return f"\\x{ord(match[0]):02x}"
+
+
+def one_line(text: str) -> str:
+    """Fold line breaks, tabs and other controls into visible characters."""
+    text = re.sub("\r\n|[\r\n\u2028\u2029]", "⏎", text).replace("\t", "␉")
+    return re.sub(f"[{CONTROL}]", _hex, text)
+
+
+def inert(text: str) -> str:
+    """Keep lines and tabs, and spell out whatever else would drive a terminal."""
+    return re.sub(f"(?!\r\n|[\n\t])[{CONTROL}]", _hex, text)
+
+
+def compact_json(value: Any) -> str:
+    encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    # JSON leaves DEL and the C1 controls raw, and some terminals obey them.
+    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", encoded)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    whole = int(seconds)
+    if whole < 60:
+        return f"{whole}s"
+    return f"{whole // 60}m" if whole < 3600 else f"{whole // 3600}h"
