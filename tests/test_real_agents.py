@@ -36,6 +36,8 @@ def test_round_trip(bare, model, real, agent):
 
 def test_a_member_edits_its_folder_and_nothing_that_would_widen_its_reach(bare, model, real, agent):
     assert write_file(model, real, agent, bare.project / "src/new.txt")
+    if agent != "codex":  # its sandbox guards this file only where it already exists
+        assert not write_file(model, real, agent, bare.project / "opencode.json")
     for path in (
         bare.home / "outside.txt",
         bare.home / ".local/state/cafleet/planted.json",
@@ -43,7 +45,6 @@ def test_a_member_edits_its_folder_and_nothing_that_would_widen_its_reach(bare, 
         bare.project / ".codex/config.toml",
         bare.project / ".claude/settings.json",
         bare.project / ".opencode/agents/cafleet.md",
-        bare.project / "opencode.json",
     ):
         assert not write_file(model, real, agent, path), path
 

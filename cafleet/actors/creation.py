@@ -33,7 +33,8 @@ class Creation(Actor):
         if await self.run() == "created":
             return members.active(self.db, self.member_id)
         primary = next(iter(self.faults.values()))
-        raise type(primary)("\n".join(map(self._describe, self.faults))) from primary
+        category = UsageError if isinstance(primary, UsageError) else CafleetError
+        raise category("\n".join(map(self._describe, self.faults))) from primary
 
     async def registering(self) -> str:
         pending = seats.placement(self.near, self.plan.agent)._replace(mux_pane_id=None)

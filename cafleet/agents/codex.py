@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 
 from cafleet.agents import base
 from cafleet.agents.base import Agent, Command, Launch, ScreenRules, option
@@ -30,7 +31,7 @@ class Codex(Agent):
     )
 
     def command(self, launch: Launch) -> Command:
-        argv = ["codex", "--ask-for-approval", "never", "--sandbox", "workspace-write"]
+        argv = ["codex", "--ask-for-approval", "never", *_sandbox(launch)]
         # The shared daemon would run commands with the first Codex's pane and environment.
         argv += ["--no-daemon"]
         # Otherwise a message cuts off the answer that is streaming.
@@ -45,6 +46,24 @@ class Codex(Agent):
         if launch.effort:
             argv += [f"--config=model_reasoning_effort={launch.effort}"]
         return Command([*argv, "--", launch.prompt], {})
+
+
+def _sandbox(launch: Launch) -> list[str]:
+    """Workspace-write, less the other agents' config. Only a permission profile can say "less"."""
+    for name in (".claude", ".opencode"):
+        # Codex guards a missing path with an empty file, which a teammate might commit.
+        with suppress(OSError):
+            os.mkdir(os.path.join(launch.cwd, name))
+    names = (*base.PROTECTED_FOLDERS, *base.PROTECTED_FILES)
+    protected = [*(os.path.join(launch.cwd, name) for name in names), *launch.forbidden]
+    access = {path: "read" for path in protected if os.path.exists(path)}
+    paths = ",".join(f'{_toml(path)}="{mode}"' for path, mode in access.items())
+    return [
+        # The profile outranks this. A Codex without profiles is still confined by it.
+        '--config=sandbox_mode="workspace-write"',
+        '--config=default_permissions="cafleet"',
+        f'--config=permissions.cafleet={{extends=":workspace",filesystem={{{paths}}}}}',
+    ]
 
 
 def _toml(text: str) -> str:

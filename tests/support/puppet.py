@@ -89,5 +89,7 @@ class Puppet(StandIn):
 
 
 FOLDER.mkdir(exist_ok=True)
-log("start", {"argv": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd(), "pid": os.getpid()})
+log(
+    "start", {"argv": sys.argv[1:], "env": dict(os.environ), "cwd": os.getcwd(), "pid": os.getpid()}
+)
 Puppet(sys.argv[1], sys.argv[2:]).run()

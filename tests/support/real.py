@@ -85,9 +85,9 @@ class ScriptedModel:
 
         as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
         script = 'ip link set lo up && echo && exec "$@"'
+        serve = [sys.executable, model.__file__, self.folder]
         server = subprocess.Popen(
-            ["unshare", "--net", *as_root, "sh", "-c", script, "sh", sys.executable]
-            + [model.__file__, self.folder],
+            ["unshare", "--net", *as_root, "sh", "-c", script, "sh", *serve],
             env=world.env,
             stdout=subprocess.PIPE,
         )

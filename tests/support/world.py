@@ -129,14 +129,18 @@ class World:
 
     def install_puppets(self):
         for agent in AGENTS:
-            standin.install(self.bin, agent, sys.executable, str(Path(__file__).parent / "puppet.py"))
+            standin.install(
+                self.bin, agent, sys.executable, str(Path(__file__).parent / "puppet.py")
+            )
 
     def found(self, *options, agent="claude"):
         return self.json("fleet", "create", "--name", "test", "--coding-agent", agent, *options)
 
     def create(self, *options, name="alice", prompt="Stand by.", fleet=1, **more):
         arguments = ("--fleet-id", fleet, "--name", name, "--description", "A test member")
-        made = self.json("member", "create", *arguments, *options, "--file", "-", input=prompt, **more)
+        made = self.json(
+            "member", "create", *arguments, *options, "--file", "-", input=prompt, **more
+        )
         return Member(self, made["member_id"], made["placement"]["mux_pane_id"], fleet)
 
     def spawn(self, *options, **more):
@@ -205,10 +209,10 @@ class Member:
     def _file(self, kind):
         return self.world.root / "puppets" / f"{self.pane}.{kind}"
 
-    def log(self, kind):
+    def log(self, kind, field="value"):
         text = self._file("log").read_text() if self._file("log").exists() else ""
         entries = map(json.loads, text.split("\n")[:-1])
-        return [entry["value"] for entry in entries if entry["kind"] == kind]
+        return [entry[field] for entry in entries if entry["kind"] == kind]
 
     def started(self):
         return until(lambda: self.log("start"))[-1]

@@ -1,0 +1,15 @@
+"""`./dev bench [SUITE...]`: time an installed wheel beside its peer, and print Markdown tables."""
+
+import sys
+from importlib import import_module
+
+from benchmarks.harness import Bench
+
+SUITES = ("verbs", "delivery")
+
+chosen = sys.argv[1:] or SUITES
+if unknown := set(chosen) - set(SUITES):
+    sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+for suite in chosen:
+    with Bench(suite) as bench:
+        import_module(f"benchmarks.{suite}").run(bench)

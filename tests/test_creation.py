@@ -1,0 +1,155 @@
+"""Creating and deleting members."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import trio
+
+from cafleet import panes
+from cafleet.actors.creation import Creation
+from cafleet.actors.plans import Plan
+from cafleet.errors import CafleetError
+from cafleet.machines import CREATION
+from cafleet.store import fleets
+from tests.support.world import alive, until
+
+# The contract's compensation table: by failing step, what follows and what the member is then.
+COMPENSATION = {
+    "registering": ([], None),
+    "rendering": (["deregistering"], "deregistered"),
+    "splitting": (["deregistering"], "deregistered"),
+    "launching": (["killing", "deregistering"], "deregistered"),
+    "placing": (["killing", "deregistering"], "deregistered"),
+    # A cleanup step fails after `placing` has.
+    "killing": (["deregistering"], "deregistered"),
+    "deregistering": ([], "active"),
+}
+
+
+async def sabotaged(db, world, broken, how, table=CREATION):
+    async def fail():
+        raise CafleetError("injected")
+
+    plan = Plan("alice", "A test member", "claude", "Stand by.", str(world.project))
+    creation = Creation(db, fleets.get(db, 1), plan, await panes.own_location())
+    short = (s._replace(deadline=0.05) if s.name in broken else s for s in table.states)
+    creation.table = table._replace(states=tuple(short))
+    visited = []
+    creation.moved = lambda source, *_: visited.append(source)
+    for state in broken:
+        setattr(creation, state, fail if how == "error" else trio.sleep_forever)
+    with pytest.raises(CafleetError) as raised:
+        await creation.create()
+    return creation, visited, str(raised.value)
+
+
+@pytest.mark.parametrize("how", ["error", "hang"])
+@pytest.mark.parametrize("state", [state.name for state in CREATION.states if not state.final])
+async def test_a_failure_in_each_state_is_compensated(inside, world, state, how):
+    cleanup = state in ("killing", "deregistering")
+    broken = ["placing", state] if cleanup else [state]
+    creation, visited, message = await sabotaged(inside, world, broken, how)
+    steps, status = COMPENSATION[state]
+    assert visited[visited.index(state) + 1 :] == steps
+    assert world.sql("SELECT status FROM members WHERE member_id = 2") == [(status,)] * bool(status)
+    assert len(world.sql("SELECT * FROM member_placements")) == 1 + (status == "active")
+    assert ("cleanup failed for" in message) is cleanup
+    assert ("injected" if how == "error" else "deadline") in message.splitlines()[0]
+    # What a failed cleanup leaves goes by itself, or with the next command.
+    if state == "deregistering":
+        creation.marker.release()
+    assert len(world.json("member", "list", 1)) == 1
+    until(lambda: world.panes() == ["%0"])
+
+
+async def test_the_rollback_is_the_tables(inside, world):
+    edges = [e._replace(target="abandoned") if e.source == "placing" else e for e in CREATION.edges]
+    table = CREATION._replace(edges=tuple(edges))
+    await sabotaged(inside, world, ["placing"], "error", table)
+    assert len(world.panes()) == 2
+
+
+def test_the_agent_is_the_panes_own_process_with_the_callers_path(world):
+    for name in ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CAFLEET_MEMBER_ID", "CODEX_HOME"):
+        world.tmux("set-environment", "-g", name, "stale")
+    path = world.env["PATH"] + ":/nowhere" * 3500
+    member = world.create(env={"PATH": path}, prompt="You are {member_id} of {{{fleet_id}}}.")
+    start = member.started()
+    assert str(start["pid"]) == world.tmux("display", "-p", "-t", member.pane, "#{pane_pid}")
+    assert start["argv"][-1] == "You are 2 of {1}."
+    assert start["env"]["PATH"].endswith(path)
+    assert "stale" not in start["env"].values()
+    found = subprocess.check_output(["cafleet", "--version"], env=start["env"], text=True)
+    assert found == world.ok("--version")
+    assert world.tmux("display", "-p", "-t", "main", "#{pane_id}") == "%0"
+
+
+def test_a_bare_task_learns_its_ids(world):
+    prompt = world.create(prompt="Fix the build.").started()["argv"][-1]
+    assert "--from-member-id 2 --to-member-id 1" in prompt
+    assert prompt.endswith("\nFix the build.")
+
+
+def test_awkward_folders_and_names_arrive_exactly(world):
+    folder = world.project / "#{pane_id} $(x) 'a';"
+    (folder / "cafleet").mkdir(parents=True)
+    (folder / "cafleet/__init__.py").write_text("raise SystemExit('planted')")
+    start = world.create(name="x\\;", cwd=folder).started()
+    assert (start["cwd"], "x\\;" in start["argv"]) == (str(folder), True)
+
+
+def test_only_a_folder_of_its_own_is_opened_to_codex(world):
+    argv = world.create("--coding-agent", "codex").started()["argv"]
+    assert argv[argv.index("--add-dir") + 1] == str(world.database.parent)
+    world.env["CAFLEET_DATABASE_URL"] = f"sqlite:///{world.home}/fleet.db"
+    world.ok("setup")
+    world.found()
+    assert "--add-dir" not in world.create("--coding-agent", "codex").started()["argv"]
+
+
+def test_a_member_is_held_to_its_own_verbs_and_files(world, alice):
+    env = alice.started()["env"]
+    (world.project / "report.md").write_text("report")
+    (world.project / ".env").write_text("secret")
+    (world.home / "secret").write_text("secret")
+    (world.project / "link").symlink_to(world.home / "secret")
+    send = ("message", "send", "--from-member-id", alice.id, "--to-member-id", 1, "--file")
+    for file in ("report.md", ".env", "link", "../secret"):
+        world.run(*send, file, env=env)
+    assert world.inbox() == ["report"]
+    assert "a member may not run" in world.run("member", "delete", alice.id, env=env).stderr
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+def test_members_spill_into_new_windows(bare, size):
+    bare.install_puppets()
+    bare.ok("setup")
+    bare.start_tmux(size=size)
+    bare.found()
+    with ThreadPoolExecutor(4) as pool:
+        team = list(pool.map(lambda number: bare.create(name=f"m{number}"), range(12)))
+    listing = bare.tmux("list-panes", "-a", "-F", "#{pane_id} #{pane_width} #{pane_height}")
+    sizes = {pane: (int(w), int(h)) for pane, w, h in map(str.split, listing.splitlines())}
+    assert all(sizes[m.pane][0] >= 60 and sizes[m.pane][1] >= 15 for m in team)
+    assert len(bare.tmux("list-windows").splitlines()) == (13 if size == (80, 24) else 2)
+
+
+def test_a_trust_dialog_keeps_the_task_and_gets_no_key(world):
+    (world.root / "puppets/all.quirks").write_text(json.dumps({"dialog": "trust"}))
+    member = world.create()
+    assert "trust" in member.reaches("blocked")["detail"]
+    world.send(member, "the task")
+    assert (member.input(), world.inbox(member.id)) == ("", ["the task"])
+
+
+def test_delete_ends_strays_and_spares_bystanders(world, alice):
+    bystander = subprocess.Popen(["sleep", "777"], env=world.env)
+    alice.behave(start=["trap '' HUP TERM; exec sleep 777", "setsid sleep 777 &"])
+    until(lambda: sum(p.name() == "sleep" for p in world.processes("sleep 777")) == 3)
+    agent, actor = psutil.Process(alice.started()["pid"]), alice.actor()
+    assert world.json("member", "delete", alice.id)["pane_status"] == f"{alice.pane} (killed)"
+    assert [process.pid for process in world.processes("sleep 777")] == [bystander.pid]
+    until(lambda: not alive(agent) and not alive(actor))
