@@ -56,7 +56,7 @@ def seconds(action):
 
 
 def medians(*measures, rounds=11):
-    """Each measure returns seconds. They take turns, so that drift in the machine hits all alike."""
+    """Each measure returns seconds. They take turns, so that drift hits them all alike."""
     samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
