@@ -83,7 +83,7 @@ async def look_at_all(
 def judge(db: Database, seat: Seat, survey: Survey) -> Sight:
     pane = seat.pane
     view = survey.views.get(pane.id)
-    if survey.server != pane.server:
+    if survey.server_of(pane) != pane.server:
         fate = "was restarted" if survey.server else "is no longer running"
         return Sight("gone", f"its {pane.backend} server {fate}", seat=seat)
     if not view:

@@ -4,9 +4,10 @@ import os
 
 from cafleet.errors import MultiplexerError
 from cafleet.panes.base import Location, Multiplexer, Pane
+from cafleet.panes.herdr import Herdr
 from cafleet.panes.tmux import Tmux
 
-BACKENDS: dict[str, type[Multiplexer]] = {backend.name: backend for backend in (Tmux,)}
+BACKENDS: dict[str, type[Multiplexer]] = {backend.name: backend for backend in (Herdr, Tmux)}
 
 
 def owner(pane: Pane) -> Multiplexer:

@@ -9,6 +9,9 @@ from cafleet.screen import Screen
 # Below this size an agent's screen stops being usable, so new members go to another window.
 MIN_WIDTH, MIN_HEIGHT = 60, 15
 
+# For a running server that gives each pane an instance id, and has none itself.
+UNNAMED_SERVER = "unnamed"
+
 Key = Literal["Enter", "Escape", "C-c", "!"]
 
 
@@ -40,6 +43,12 @@ class View(NamedTuple):
 class Survey(NamedTuple):
     server: str | None  # None when no server runs on the socket
     views: dict[str, View]  # by pane id; a pane that does not exist has none
+
+    def server_of(self, pane: Pane) -> str | None:
+        """The instance that answers for a pane's id now."""
+        if view := self.views.get(pane.id):
+            return view.location.pane.server
+        return pane.server if self.server == UNNAMED_SERVER else self.server
 
 
 class Multiplexer(ABC):
