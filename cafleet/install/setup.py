@@ -1,10 +1,11 @@
 """`cafleet setup`: the database half, then the assets half."""
 
+import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from cafleet import __version__, agents, settings
@@ -25,7 +26,7 @@ def setup(agent_names: Collection[str], say: Callable[[str], None]) -> None:
         failed.append("db")
     try:
         _assets_half([a for a in agents.AGENTS.values() if a.name in agent_names], say)
-    except CafleetError as error:
+    except (CafleetError, OSError) as error:
         say(f"assets half failed: {error}")
         failed.append("assets")
     if failed:
@@ -33,7 +34,7 @@ def setup(agent_names: Collection[str], say: Callable[[str], None]) -> None:
 
 
 def _check_writable(path: str) -> format.Format:
-    found, db = format.examine(path)
+    found, db = format.examine(path, every_page=True)
     if db:
         db.close()
     if found.state == "ahead":
@@ -68,9 +69,10 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
         for agent in chosen:
             identity, skills = agent.config_folder(), Path(agent.skills_folder())
             try:
-                for name in SKILLS:
-                    replace(presets / "skills" / name, skills / name)
-                _remove(skills / RETIRED_SKILL)
+                with _alone_in(skills):
+                    for name in SKILLS:
+                        replace(presets / "skills" / name, skills / name)
+                    _remove(skills / RETIRED_SKILL)
             except OSError as error:
                 raise CafleetError(f"failed to install skills into {skills}: {error}") from error
             say(f"{agent.name}: installed {', '.join(SKILLS)} (v{__version__}) -> {skills}")
@@ -83,6 +85,19 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
                     ) from error
                 say(f"{agent.name}: installed preset (v{__version__}) -> {target}")
             installs.record(db, agent.name, identity, __version__)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two setups at once would take each other's scratch files for leftovers."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def replace(source: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """Telling what a file is without changing it, and bringing one of ours up to date."""
 
 import os
+import time
 from contextlib import closing, suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 import apsw
 
 from cafleet import settings
-from cafleet.errors import CafleetError, StorageError
-from cafleet.store.connection import Database
+from cafleet.errors import BusyError, CafleetError, StorageError
+from cafleet.store.connection import BUSY_SECONDS, Database
 from cafleet.store.records import now
 
 APPLICATION_ID = 1128351288
@@ -23,6 +24,8 @@ HEAD = LEDGER[-1][0]
 SIDE_HEAD = 1
 # Version 2 alone has this column, at the end of `messages`.
 VERSION_2_COLUMN = "preview_started_at"
+WRITABLE = ("empty", "behind", "head")
+WAL_WITHOUT_SHM = "mode=ro&vfs=unix-none"
 
 
 class Format(NamedTuple):
@@ -57,37 +60,74 @@ class Format(NamedTuple):
 
 def connect(path: str) -> Database:
     """Open a database at head, or say what to do about it."""
-    found, db = examine(path)
-    if db and found.state == "head":
-        return db
-    if db:
-        db.close()
-    raise CafleetError(found.refusal(path))
+    found, db = examine(path, usable=("head",))
+    if db is None:
+        raise CafleetError(found.refusal(path))
+    return db
 
 
-def examine(path: str) -> tuple[Format, Database | None]:
-    """Classify a file, and open it if it is one that we may write."""
+def examine(
+    path: str, *, usable: tuple[str, ...] = WRITABLE, every_page: bool = False
+) -> tuple[Format, Database | None]:
+    """Classify a file, and open it if its state is usable. `every_page` also looks for damage."""
     if not os.path.exists(path):
         return Format("empty"), None
-    # An ordinary open would recover or checkpoint a stranger's sidecars.
-    real = os.path.realpath(path)
-    if os.path.exists(real + "-wal") or os.path.exists(real + "-journal"):
-        untouched = "mode=ro&readonly_shm=1" if os.path.exists(real + "-shm") else "immutable=1"
-        # A writer can get in this look's way; the ordinary open below then decides.
-        with suppress(StorageError), closing(Database(path, options=untouched)) as probe:
-            if (found := _classify(probe)).state in ("incompatible", "ahead"):
-                return found, None
+    if (found := _peek(path, usable, every_page)) is not None:
+        return found, None
     db = Database(path)
     try:
-        found = _classify(db)
+        found = _classify(db, every_page)
     except BaseException:
         db.close()
         raise
-    if found.state in ("incompatible", "ahead"):
+    if found.state not in usable:
         db.close()
         return found, None
     db.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
     return found, db
+
+
+def _peek(path: str, usable: tuple[str, ...], every_page: bool) -> Format | None:
+    """Refuse a file that has sidecars before an ordinary open can recover or remove them."""
+    before = _footprint(path)
+    if len(before) < 2:
+        return None
+    if "-wal" not in before:
+        options = "immutable=1"
+    elif "-shm" in before:
+        options = "mode=ro&readonly_shm=1"
+    else:
+        options = WAL_WITHOUT_SHM
+    with closing(Database(path, options=options)) as probe:
+        probe.sqlite.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        try:
+            if options == WAL_WITHOUT_SHM:
+                probe.run("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
+            found = _classify(probe, every_page)
+        except StorageError as error:
+            damaged = isinstance(error.__cause__, apsw.CorruptError)
+            # A write to our own file that was cut short looks like damage until it is rolled back.
+            unfinished = damaged and "-journal" in before and _claims_to_be_ours(probe)
+            if damaged and not unfinished and _footprint(path) == before:
+                raise
+            return None
+    # A writer at work can mislead this look; the ordinary open then decides.
+    return found if found.state not in usable and _footprint(path) == before else None
+
+
+def _footprint(path: str) -> dict[str, tuple[int, int]]:
+    """The size and age of a file and of each sidecar that it has, by suffix."""
+    real, found = os.path.realpath(path), {}
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        with suppress(OSError):
+            status = os.stat(real + suffix)
+            found[suffix] = status.st_size, status.st_mtime_ns
+    return found
+
+
+def _claims_to_be_ours(db: Database) -> bool:
+    db.run("PRAGMA writable_schema = ON")  # lets the header of a short file be read
+    return bool(db.value("PRAGMA application_id") == APPLICATION_ID)
 
 
 def migrate(path: str) -> Format:
@@ -103,9 +143,10 @@ def migrate(path: str) -> Format:
     if db is None:
         raise CafleetError(found.refusal(path))
     with closing(db):
-        db.run("PRAGMA journal_mode = WAL")
         with db.transaction():
             found = _classify(db)  # another setup may have finished meanwhile
+            if found.state not in WRITABLE:
+                raise CafleetError(found.refusal(path))
             if found.version == 2:
                 db.run(f"ALTER TABLE messages DROP COLUMN {VERSION_2_COLUMN}")
             db.run(_schema())
@@ -115,13 +156,32 @@ def migrate(path: str) -> Format:
                 db.run(f"INSERT INTO {LEDGER_TABLE} VALUES (?, ?, ?, ?)", *row)
             counter = db.value("PRAGMA schema_version")
             db.run("REPLACE INTO side_schema VALUES (1, ?, ?)", SIDE_HEAD, counter)
+        # Last, because it rewrites the header, and a failed migration must change nothing.
+        _switch_to_wal(db)
     return found
 
 
-def _classify(db: Database) -> Format:
+def _switch_to_wal(db: Database) -> None:
+    """SQLite does not wait for another writer before this one statement, so we do."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            db.run("PRAGMA journal_mode = WAL")
+            return
+        except BusyError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def _classify(db: Database, every_page: bool = False) -> Format:
     try:
         with db.transaction("DEFERRED"):
-            return _read_format(db)
+            found = _read_format(db)
+            if every_page and found.state in WRITABLE and db.value("PRAGMA quick_check(1)") != "ok":
+                cause = apsw.CorruptError("database disk image is malformed")
+                raise StorageError(f"database error at '{db.path}': {cause}") from cause
+            return found
     except StorageError as error:
         if isinstance(error.__cause__, apsw.NotADBError):
             return Format("incompatible")
@@ -143,7 +203,7 @@ def _read_format(db: Database) -> Format:
     if not unchanged and not _matches(db, LEDGER_TABLE, HEAD):
         return Format("incompatible")
     version = db.value(f"SELECT max(version) FROM {LEDGER_TABLE}")
-    if not isinstance(version, int) or version < 1:
+    if not (isinstance(version, int) and isinstance(side, int)) or version < 1:
         return Format("incompatible")
     if version > HEAD or side > SIDE_HEAD:
         return Format("ahead", version, side)
