@@ -101,3 +101,11 @@ CREATE TABLE IF NOT EXISTS side_events (
     reason TEXT
 );
 CREATE INDEX IF NOT EXISTS side_events_member ON side_events (member_id);
+
+-- Filled when somebody searches, not by a trigger, so that a send pays nothing for it.
+CREATE VIRTUAL TABLE IF NOT EXISTS side_search
+    USING fts5 (text, content = '', columnsize = 0, tokenize = 'unicode61 remove_diacritics 2');
+CREATE TABLE IF NOT EXISTS side_search_progress (
+    only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
+    through_message_id INTEGER NOT NULL
+);

@@ -8,7 +8,11 @@ from cafleet.text import CONTROL
 BODY_BYTES = 8 << 20  # a message or a spawn prompt
 NAME_CHARACTERS = 200
 DESCRIPTION_CHARACTERS = 4000
+LINE_CHARACTERS = 100_000
 CAPTURE_LINES = 100_000
+# What every agent's shell tool shows the model uncut, with room for an envelope.
+PART_BYTES = 9_000
+OUTPUT_LINES = 1_900
 
 
 def utf8(text: str) -> str:
@@ -32,3 +36,23 @@ def name(text: str) -> str:
 
 def description(text: str) -> str:
     return _at_most(text, DESCRIPTION_CHARACTERS)
+
+
+def parts(text: str) -> list[str]:
+    """A body in pieces that any agent can read whole."""
+    data, start, pieces = text.encode(), 0, []
+    while start < len(data):
+        # A character that the cut would split goes to the next piece.
+        piece = data[start : start + PART_BYTES].decode(errors="ignore")
+        pieces.append("\n".join(piece.split("\n")[:OUTPUT_LINES]))
+        start += len(pieces[-1].encode())
+    return pieces
+
+
+def input_line(text: str, noun: str) -> str:
+    """What `member prompt` and `member exec` may type."""
+    if not text.strip() or re.search(f"[{CONTROL}]", text):
+        raise UsageError(f"{noun} must be one non-empty line without control characters.")
+    if len(text) > LINE_CHARACTERS:
+        raise UsageError(f"{noun} is longer than the limit of {LINE_CHARACTERS} characters.")
+    return text

@@ -135,6 +135,7 @@ def joinable(db: Database, fleet_id: int) -> Fleet:
 def inherited_agent(db: Database, fleet: Fleet) -> str:
     director_id = fleet.director_member_id or 0
     director = members.find_active(db, director_id)
+    director = director if director and director.fleet_id == fleet.fleet_id else None
     if director and director.placement:
         return director.placement.coding_agent
     why = "has no placement row recording its backend"
@@ -153,9 +154,9 @@ async def create_member(
     agent = agents.named(plan.agent or inherited_agent(db, fleet))
     agent.check_options(plan.model, plan.effort)
     plan = plan._replace(agent=agent.name, prompt=read_prompt())
-    panes.from_environment()
+    near = await panes.own_location()
     agent.check_installed()
-    return await Creation(db, fleet, plan, await panes.own_location()).create()
+    return await Creation(db, fleet, plan, near).create()
 
 
 async def create_fleet(db: Database, name: str, agent: str) -> tuple[Fleet, Member]:

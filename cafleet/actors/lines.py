@@ -43,6 +43,7 @@ def for_mail(
         or (agent.syntax and re.search(agent.syntax, body))
     ):
         return Line(inline, (message.message_id,))
+    unclear = set(unclear)
     covered = [i for i in waiting if together or i == message.message_id or i in unclear]
     what = "it" if len(covered) == 1 else f"{len(covered)} messages"
     return Line(f"{prefix} Run cafleet message receive {member_id} to read {what}. ", (*covered,))

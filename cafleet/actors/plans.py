@@ -42,7 +42,7 @@ def write_launch(db: Database, member_id: int, plan: Plan) -> None:
     command = agent.command(
         Launch(
             *(plan.name, plan.role, prompt, plan.cwd, plan.model, plan.effort),
-            database_folder=_database_folder(db.real_path),
+            database_folder=dedicated_folder(db.real_path),
             readable=tuple(readable),
             forbidden=tuple(path for path in forbidden if settings.inside(path, plan.cwd)),
         )
@@ -92,7 +92,7 @@ def _own_bin(folder: private.Folder) -> str:
     return os.path.dirname((folder / "bin").write_text("cafleet", script, 0o700))
 
 
-def _database_folder(database: str) -> str | None:
+def dedicated_folder(database: str) -> str | None:
     """The folder to open to a sandbox, if opening it gives away nothing but the database."""
     folder, name = os.path.split(database)
     dedicated = all(entry.startswith((name, "cafleet_v")) for entry in os.listdir(folder))

@@ -70,7 +70,9 @@ class Typist(Actor):
         if isinstance(self.faults.get("locking"), DeadlineError):
             return Outcome("failed", "pane input remained busy")
         for state, fault in self.faults.items():
-            if not (state in ("proving", "confirming") and isinstance(fault, DeadlineError)):
+            if not (
+                state in ("settling", "proving", "confirming") and isinstance(fault, DeadlineError)
+            ):
                 return Outcome(
                     "failed", f"pane input: {fault}" if state == "locking" else str(fault)
                 )
@@ -86,10 +88,12 @@ class Typist(Actor):
     async def looking(self) -> str:
         current = members.find_active(self.db, self.member.member_id)
         if not current or current.placement != self.member.placement:
-            return self._end("held", "its placement changed while the pane was being locked")
+            return self._end("held", "placement changed while acquiring pane input")
         self.sight = await sight.look_at(self.db, self.member)
         if self.sight.lost:
             return self._end("lost", self.sight.detail)
+        if self.interrupts():
+            return "busy"
         if self.sight.obstacle:
             return self._end("held", self.sight.obstacle)
         screen = self.view.screen
@@ -100,9 +104,17 @@ class Typist(Actor):
         if echo.has_draft(self.found, screen):
             return self._end("held", DRAFT)
         checksum = zlib.crc32("".join(screen.rows).encode())
-        unclear: tuple[int, ...] = ()
-        if earlier and (earlier.submitting or echo.copies(screen, earlier.text) > earlier.copies):
-            unclear = earlier.message_ids
+        unclear: tuple[int, ...] = (*(self.folder.read("unclear") or ()),)
+        shown = earlier and echo.copies(screen, earlier.text) > earlier.copies
+        if (
+            earlier
+            and shown
+            and not (earlier.submitting or screen.cursor or self.found.composer == "")
+        ):
+            # With no cursor to go by, a line that was echoed and not proved has joined a draft.
+            return self._end("held", DRAFT)
+        if earlier and (earlier.submitting or shown):
+            unclear += earlier.message_ids
         elif earlier and (
             earlier.screen == checksum or abs(time.time() - earlier.at) < REPASTE_SECONDS
         ):
@@ -117,14 +129,20 @@ class Typist(Actor):
         self.resumed = False
         return "free"
 
+    def interrupts(self) -> bool:
+        return False
+
     async def pasting(self) -> str:
         self._note(self.attempt)
-        pane = self.view.location.pane
-        await panes.owner(pane).paste(pane, self.attempt.text)
+        await self.paste(self.attempt.text)
         return "pasted"
 
+    async def paste(self, text: str) -> None:
+        pane = self.view.location.pane
+        await panes.owner(pane).paste(pane, text)
+
     async def proving(self) -> str:
-        await self._watch(lambda: self._echoed() or self._left() or self._dialog())
+        await self.watch(lambda: self._echoed() or self._left() or self._dialog())
         if self._left():
             return "left"
         if self._echoed():
@@ -142,7 +160,7 @@ class Typist(Actor):
         return "moved"
 
     async def confirming(self) -> str:
-        await self._watch(lambda: self._left() or self._dialog())
+        await self.watch(lambda: self._left() or self._dialog())
         return "left" if self._left() else self._end("held", self.sight.detail)
 
     async def stamping(self) -> str:
@@ -186,7 +204,7 @@ class Typist(Actor):
         record = self.folder.read("attempt")
         return Attempt(*record) if record else None
 
-    async def _watch(self, seen: Callable[[], bool]) -> None:
+    async def watch(self, seen: Callable[[], bool]) -> None:
         """Look again until something is seen. The state's deadline is the only other way out."""
         assert self.sight.seat
         seat, pause = self.sight.seat, 0.001
@@ -218,10 +236,18 @@ class Typist(Actor):
             return False
         screen, text = self.view.screen, self.attempt.text
         if self.found.composer is not None:
-            return not self._still_there(self.attempt) and echo.skeleton(text) not in echo.skeleton(
-                self.found.composer
+            rest = self.found.composer
+            return not rest or not (
+                self._still_there(self.attempt) or echo.skeleton(text) in echo.skeleton(rest)
             )
         if self.found.dialog:
             # The turn may have asked for something at once. Its transcript then shows the line.
             return echo.copies(screen, text) > self.attempt.copies
         return echo.spot(screen, text) != self.attempt.spot
+
+
+def point_again(db: Database, member_id: int) -> None:
+    """Have a member told of all its unread mail afresh, by pointer: it may have seen the bodies."""
+    with db.transaction():
+        unread = deliveries.reopen(db, member_id)
+        private.of_member(db.real_path, member_id).write("unclear", unread)

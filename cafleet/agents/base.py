@@ -74,6 +74,9 @@ class Agent(ABC):
     efforts: tuple[str, ...] = ()
     rules: ScreenRules
     syntax: str | None = None  # what it would act on, inside a message's text
+    escapes: int = 1  # how many interrupt a turn; one more opens a rewind menu
+    shell_key: bool = False  # its shell shortcut has to be typed, not pasted
+    output_bytes: int  # a little under what its shell tool shows the model uncut
     forwarded: tuple[str, ...] = ()  # other variables that say where its config is
     session_variables: str  # what a parent session leaves in the environment
 

@@ -16,6 +16,7 @@ class Claude(Agent):
     config_variable = "CLAUDE_CONFIG_DIR"
     default_config = ".claude"
     efforts = ("low", "medium", "high", "xhigh", "max")
+    output_bytes = 28_000
     syntax = r"(?<!\w)@\S|(?i:\.(png|jpe?g|gif|webp)\b)"  # both attach files
     session_variables = r"CLAUDECODE|CLAUDE_PID|CLAUDE_CODE_(\w*SESSION\w*|ENTRYPOINT|SSE_PORT)"
     rules = ScreenRules(

@@ -14,6 +14,7 @@ class Codex(Agent):
     default_config = ".codex"
     preset = ("codex/cafleet.rules", "rules/cafleet.rules")
     efforts = ("minimal", "low", "medium", "high", "xhigh")
+    output_bytes = 9_500
     syntax = r"\$[A-Za-z_]"  # attaches a skill
     session_variables = r"CODEX_(THREAD_ID|SESSION_ID|SANDBOX\w*|CI)"
     rules = ScreenRules(

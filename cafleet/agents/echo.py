@@ -12,6 +12,8 @@ from cafleet.screen import Screen, crop
 
 # What may stand left of empty input: a frame or a prompt, but not a shell's.
 BARE_MARGIN = r"[^\w!$#%/]*(\w+ ?[>❯›»][^\w!/]*)?"
+# A composer that shows this much of a line's end has scrolled. Only a long prompt makes it.
+SCROLLED_LETTERS = 150
 
 
 def skeleton(text: str) -> str:
@@ -30,14 +32,16 @@ def has_draft(found: Reading, screen: Screen) -> bool:
 
 
 def copies(screen: Screen, line: str) -> int:
-    return skeleton("".join(screen.rows)).count(skeleton(line))
+    return skeleton("".join(screen.rows)).count(skeleton(line) or "\0")
 
 
 def in_composer(rules: ScreenRules, composer: str, line: str) -> bool:
     """Whether the line, and nothing else, is what has been typed."""
     if rules.chip and re.fullmatch(rules.chip, " ".join(composer.split())):
         return True
-    return composer[:1] == line.lstrip()[:1] and skeleton(composer) == skeleton(line)
+    typed, whole = skeleton(composer), skeleton(line)
+    scrolled = len(typed) > SCROLLED_LETTERS and whole.endswith(typed)
+    return scrolled or (composer[:1] == line.lstrip()[:1] and typed == whole)
 
 
 def spot(screen: Screen, line: str) -> list[int] | None:

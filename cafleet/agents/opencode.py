@@ -14,6 +14,9 @@ class Opencode(Agent):
     config_variable = "OPENCODE_CONFIG_DIR"
     default_config = ".opencode"
     preset = ("opencode/cafleet.md", "agents/cafleet.md")
+    escapes = 2
+    shell_key = True
+    output_bytes = 45_000
     forwarded = ("OPENCODE_CONFIG", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
     session_variables = r"OPENCODE|OPENCODE_(PID|RUN_ID|PROCESS_ROLE)"
     rules = ScreenRules(

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 import asyncclick as click
 
-from cafleet import __version__, actors, agents, settings
+from cafleet import __version__, actors, agents, limits, settings
 from cafleet.agents.base import VERBS
 from cafleet.cli.program import say, write
 from cafleet.errors import CafleetError
@@ -88,3 +88,11 @@ def table(header: tuple[str, ...], rows: list[tuple[Any, ...]]) -> str:
         "  ".join(c + " " * (w - columns(c)) for c, w in zip(row, widths, strict=True)).rstrip()
         for row in cells
     )
+
+
+ansi_option = click.option("--ansi", is_flag=True, help="Keep colours and other escapes.")
+
+
+def lines_option(least: int | None) -> Callable[[Callable[P, None]], Callable[P, None]]:
+    kind = click.IntRange(least, limits.CAPTURE_LINES)
+    return click.option("--lines", type=kind, default=20, show_default=True, help="How many.")

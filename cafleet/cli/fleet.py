@@ -5,9 +5,21 @@ from typing import Any
 import asyncclick as click
 
 from cafleet.cli import bodies
-from cafleet.cli.common import AGENT, emit, id_argument, json_option, store, table, waits
+from cafleet.cli.common import (
+    AGENT,
+    ansi_option,
+    emit,
+    id_argument,
+    json_option,
+    lines_option,
+    store,
+    table,
+    waits,
+)
+from cafleet.cli.program import write
 from cafleet.cli.shapes import member_fields
 from cafleet.store import fleets
+from cafleet.text import compact_json, one_line
 
 LIST_COLUMNS = {
     "fleet_id": ("FLEET_ID", 40),
@@ -89,3 +101,24 @@ async def status(fleet_id: int, as_json: bool) -> None:
     header = ("ID", "NAME", "KIND", "STATE", "UNREAD", "DETAIL")
     cells = [(*r[:4], r.unacked, r.detail + (f"; held: {r.held}" if r.held else "")) for r in rows]
     emit(as_json, [row._asdict() for row in rows], lambda: table(header, cells))
+
+
+@fleet.command()
+@id_argument("fleet_id")
+@lines_option(1)
+@ansi_option
+@json_option
+@waits
+async def capture(fleet_id: int, lines: int, ansi: bool, as_json: bool) -> None:
+    """Print the end of every member's pane, the Director's first."""
+    from cafleet.actors.capture import Entry, of_fleet
+
+    def section(entry: Entry) -> str:
+        facts = [one_line(entry.name), f"kind={entry.kind}", f"coding_agent={entry.coding_agent}"]
+        facts.append(f"pane={entry.pane_id or '—'}")
+        facts += [f"captured_at={entry.captured_at}"] if entry.captured_at else []
+        return f"=== {entry.member_id} ({'; '.join(facts)}) ===\n{entry.error or entry.content}"
+
+    entries = await of_fleet(store(), fleet_id, lines, ansi)
+    text = compact_json([entry._asdict() for entry in entries])
+    write((text if as_json else "\n\n".join(map(section, entries))) + "\n")

@@ -11,11 +11,14 @@ from cafleet.cli.program import LazyGroup, execute  # noqa: E402
 
 COMMANDS = {
     "setup": "cafleet.cli.install",
+    "doctor": "cafleet.cli.doctor",
+    "whoami": "cafleet.cli.whoami",
     "fleet": "cafleet.cli.fleet",
     "member": "cafleet.cli.member",
     "message": "cafleet.cli.message",
     "machines": "cafleet.cli.machines",
     "demo": "cafleet.cli.demo",
+    "completion": "cafleet.cli.completion",
 }
 
 

@@ -1,16 +1,29 @@
 """`cafleet member`."""
 
+import re
 from functools import partial
 
 import asyncclick as click
 
+from cafleet import limits
 from cafleet.cli import bodies
-from cafleet.cli.common import AGENT, ID, emit, id_argument, json_option, store, table, waits
-from cafleet.cli.program import warn
-from cafleet.cli.shapes import member_fields
+from cafleet.cli.common import (
+    AGENT,
+    ID,
+    ansi_option,
+    emit,
+    id_argument,
+    json_option,
+    lines_option,
+    store,
+    table,
+    waits,
+)
+from cafleet.cli.program import warn, write
+from cafleet.cli.shapes import member_fields, quoted
 from cafleet.errors import CafleetError
 from cafleet.store import events, members
-from cafleet.text import duration, one_line, plural
+from cafleet.text import compact_json, duration, one_line, plural
 
 ROSTER_COLUMNS = {"member_id": 9, "name": 13, "kind": 8, "backend": 8, "pane_id": 7, "idle": 4}
 
@@ -120,3 +133,59 @@ def list_events(member_id: int, as_json: bool) -> None:
     header = ("AT", "MACHINE", "TRANSITION", "REASON")
     records = [event._asdict() for event in recent]
     emit(as_json, records, lambda: table(header, rows) if rows else "No events found.")
+
+
+@member.command()
+@id_argument("member_id")
+@click.argument("text", type=bodies.TEXT)
+@json_option
+@waits
+async def prompt(member_id: int, text: str, as_json: bool) -> None:
+    """Interrupt a member and submit one line as its user would."""
+    from cafleet.actors import interruption
+
+    target = await interruption.prompt(store(), member_id, limits.input_line(text, "text"))
+    record = {"member_id": member_id, "pane_id": target.pane_id, "text": text}
+    said = f"Sent prompt {quoted(text)} to member {target.name} ({target.pane_id})."
+    emit(as_json, record, lambda: said)
+
+
+@member.command("exec")
+@id_argument("member_id")
+@bodies.options("COMMAND")
+@json_option
+@waits
+async def execute(member_id: int, text: str | None, file: str | None, as_json: bool) -> None:
+    """Interrupt a member and run one command through its agent's shell shortcut."""
+    from cafleet.actors import interruption
+
+    bodies.check_one_source(text, file, "COMMAND")
+    db = store()
+    command = re.sub(r"\r?\n\Z", "", bodies.read(file)) if file is not None else text or ""
+    target = await interruption.execute(db, member_id, limits.input_line(command, "command"))
+    assert target.placement
+    record = {
+        "member_id": member_id,
+        "pane_id": target.pane_id,
+        "coding_agent": target.placement.coding_agent,
+        "command": command,
+        "dispatched": True,
+    }
+    said = f"Dispatched native command to member {member_id} ({target.pane_id})."
+    emit(as_json, record, lambda: f"{said} Inspect the pane for its result.")
+
+
+@member.command()
+@id_argument("member_id")
+@lines_option(None)
+@ansi_option
+@json_option
+@waits
+async def capture(member_id: int, lines: int, ansi: bool, as_json: bool) -> None:
+    """Print the end of a member's pane."""
+    from cafleet.actors.capture import of_member
+
+    entry = await of_member(store(), member_id, lines, ansi)
+    keys = ("member_id", "pane_id", "lines", "content", "captured_at", "content_sha256")
+    record = {key: getattr(entry, key) for key in keys}
+    write(compact_json(record) + "\n" if as_json else entry.content or "")

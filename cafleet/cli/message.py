@@ -1,14 +1,20 @@
 """`cafleet message`."""
 
+from functools import partial
+
 import asyncclick as click
 
+from cafleet import limits
 from cafleet.actors import mail
 from cafleet.cli import bodies
 from cafleet.cli.common import ID, emit, id_argument, json_option, store
-from cafleet.cli.program import warn
+from cafleet.cli.program import warn, write_within
 from cafleet.cli.shapes import envelopes, text_limit
+from cafleet.errors import CafleetError
 from cafleet.store import messages
+from cafleet.text import compact_json, plural
 
+SECONDS = click.IntRange(1, 1800)
 from_option = click.option("--from-member-id", type=ID, required=True, help="The sender.")
 
 
@@ -60,9 +66,116 @@ def ack(message_id: int, as_json: bool) -> None:
 
 @message.command()
 @id_argument("message_id")
+@click.option("--part", type=click.IntRange(1), help="Print this piece of a very long body.")
 @json_option
-def show(message_id: int, as_json: bool) -> None:
+def show(message_id: int, part: int | None, as_json: bool) -> None:
     """Print one message; whole with --json."""
-    limit = text_limit()
+    limit: int | None = text_limit()
     found = messages.get(store(), message_id)
+    if part:
+        pieces = limits.parts(found.text)
+        if part > len(pieces):
+            raise CafleetError(f"Message {message_id} has only {plural(len(pieces), 'part')}")
+        found, limit = found._replace(text=pieces[part - 1]), None
     emit(as_json, {"message": found._asdict()}, lambda: envelopes([found], limit))
+
+
+@message.command()
+@id_argument("member_id")
+@click.option("--timeout", type=SECONDS, default=300, show_default=True, help="Seconds to wait.")
+@json_option
+def wait(member_id: int, timeout: int, as_json: bool) -> None:
+    """Block until a member has unread messages. Acknowledges none."""
+    from cafleet.actors.reception import Wait
+
+    limit, waiter = text_limit(), Wait(store(), member_id)
+    try:
+        unread = waiter.until_mail(timeout)
+    except CafleetError:
+        as_json = False
+        raise
+    finally:
+        for failure in [] if as_json else waiter.failures:
+            warn(failure.error)
+    record = {
+        "member_id": member_id,
+        "outcome": "messages" if unread else "timeout",
+        "messages": [item._asdict() for item in unread],
+        "notification_errors": [failure._asdict() for failure in waiter.failures],
+    }
+    text = f"Timed out waiting for member {member_id}."
+    if unread:
+        text = f"Messages available for member {member_id}.\n{envelopes(unread, limit)}"
+    emit(as_json, record, lambda: text)
+
+
+@message.command()
+@id_argument("member_id")
+@click.option("--timeout", type=SECONDS, help="Close after this many seconds.")
+def listen(member_id: int, timeout: int | None) -> None:
+    """Stream a member's unread messages as JSON lines. Acknowledges none."""
+    from cafleet.actors.reception import stream
+
+    for record, deadline in stream(store(), member_id, timeout):
+        try:
+            write_within(compact_json(record) + "\n", deadline)
+        except OSError as error:
+            raise CafleetError(f"listener output failed: {error}") from error
+
+
+@message.command()
+@id_argument("member_id")
+@click.option(
+    "--timeout", type=click.IntRange(0, 1800), default=0, help="Wait this long for a first one."
+)
+@json_option
+def receive(member_id: int, timeout: int, as_json: bool) -> None:
+    """Print unread messages whole, oldest first, and acknowledge those printed."""
+    from cafleet.actors.reception import Batch
+    from cafleet.actors.reception import receive as receive_batch
+
+    def text(batch: Batch) -> str:
+        parts = [envelopes(batch.messages, None)] if batch.messages else []
+        parts += [
+            f"Message {long.message_id} is too long to show at once. Run `cafleet message show"
+            f" {long.message_id} --part N` for N from 1 to {long.parts}, then acknowledge it."
+            for long in batch.too_long
+        ]
+        if more := batch.remaining - len(batch.too_long):
+            parts.append(f"{more} more unread; run this command again.")
+        return "\n\n".join(parts) or "No messages found."
+
+    def show_batch(batch: Batch) -> None:
+        record = {
+            "member_id": member_id,
+            "messages": [item._asdict() for item in batch.messages],
+            "remaining": batch.remaining,
+            "too_long": [long._asdict() for long in batch.too_long],
+        }
+        emit(as_json, record, partial(text, batch))
+
+    receive_batch(store(), member_id, timeout, show_batch)
+
+
+@message.command()
+@id_argument("fleet_id")
+@click.option("--member-id", type=ID, help="Only what this member sent or received.")
+@click.option("--search", type=bodies.DESCRIPTION, help="Only messages with all these words.")
+@click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True)
+@click.option("--before", type=ID, metavar="MESSAGE_ID", help="The page before this message.")
+@json_option
+def history(
+    fleet_id: int,
+    member_id: int | None,
+    search: str | None,
+    limit: int,
+    before: int | None,
+    as_json: bool,
+) -> None:
+    """Print the end of a fleet's conversation, oldest first."""
+    from cafleet.store.history import page
+
+    cut = text_limit()
+    found = page(store(), fleet_id, member_id, search, limit, before)[::-1]
+    records = [item._asdict() for item in found]
+    emit(as_json, records, lambda: envelopes(found, cut, addressed=True) or "No messages found.")

@@ -2,8 +2,10 @@
 
 import gc
 import os
+import select
 import signal
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -37,6 +39,15 @@ def write(text: str, descriptor: int = 1) -> None:
     data = memoryview(text.encode(errors="replace"))
     while data:
         data = data[os.write(descriptor, data) :]
+
+
+def write_within(text: str, deadline: float) -> None:
+    """Write to a reader that may stall. So little at a time never blocks a pipe that has room."""
+    data = memoryview(text.encode())
+    while data:
+        if not select.select([], [1], [], max(0, deadline - time.monotonic()))[1]:
+            raise TimeoutError("operation exceeded its deadline")
+        data = data[os.write(1, data[: select.PIPE_BUF]) :]
 
 
 def say(text: str) -> None:

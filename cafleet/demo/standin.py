@@ -56,6 +56,7 @@ class StandIn:
         typed = [self.composer[i : i + room] for i in range(0, len(self.composer) or 1, room)]
         footer = "  esc to interrupt" if self.working else "  scripted stand-in"
         if self.agent == "opencode":
+            footer = footer.replace("esc to", "esc")
             below = ["  ┃", "  ┃  Stand-in", "  ╹" + "▀" * (width - 4), footer]
             return ["", "  ┃"], [f"  ┃  {row}" for row in typed], below
         glyph = "❯" if self.agent == "claude" else "›"

@@ -96,7 +96,7 @@ def _check_database_folder(site: Site) -> Iterator[Finding]:
     if site.cwd and settings.inside(database, site.cwd):  # writable in the sandbox anyway
         return
     with suppress(OSError):  # the database section tells of a missing or closed folder
-        if not plans._database_folder(database):
+        if not plans.dedicated_folder(database):
             yield Finding(
                 os.path.dirname(database),
                 "holds more than the database, so it is not opened to the sandbox, and a cafleet"

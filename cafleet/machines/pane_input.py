@@ -3,7 +3,7 @@
 Enter is reachable only through `proving`: no echo, no Enter.
 """
 
-from cafleet.machines.table import FAULTS, TERMINATED, TIMEOUT, Guard, State, Table, on
+from cafleet.machines.table import FAILED, FAULTS, TERMINATED, TIMEOUT, Guard, State, Table, on
 
 CAN_RETRY = Guard("under 4 Enters", lambda typist: typist.enters < 4)
 
@@ -15,6 +15,9 @@ PANE_INPUT = Table(
         # Typing a line
         State("locking", "take the lock", 1.5),
         State("looking", "check that the pane is ours and free", 3, defers=True),
+        State("interrupting", "press the agent's own interrupt keys", 2, defers=True),
+        State("settling", "see the turn or the dialog end", 2, defers=True),
+        State("clearing", "clear a prompt that the interrupt put back", 2, defers=True),
         State("pasting", "paste one bracketed line", 2, defers=True),
         State("proving", "see the line alone in the composer, and no dialog", 2, defers=True),
         State("submitting", "note the attempt and press Enter", 2, defers=True),
@@ -34,6 +37,13 @@ PANE_INPUT = Table(
         *on("looking", "free", "pasting"),
         *on("looking", "unfinished", "proving"),
         *on("looking", ("nothing", "held", "lost"), "releasing"),
+        *on("looking", "busy", "interrupting"),
+        *on("interrupting", "interrupted", "settling"),
+        *on("settling", ("settled", TIMEOUT), "looking"),
+        *on("settling", "restored", "clearing"),
+        *on("clearing", "cleared", "looking"),
+        *on("interrupting clearing", FAULTS, "releasing"),
+        *on("settling", FAILED, "releasing"),
         *on("pasting", "pasted", "proving"),
         *on("proving", "proved", "submitting"),
         *on("proving", "left", "stamping"),

@@ -62,7 +62,8 @@ class Tmux(Multiplexer):
         )
         if done.returncode:
             stderr = done.stderr.decode(errors="replace").strip()
-            raise MultiplexerError(f"tmux command failed: tmux {arguments[0]}\nstderr: {stderr}")
+            first = " ".join(arguments).partition(" ; ")[0]
+            raise MultiplexerError(f"tmux command failed: tmux {first}\nstderr: {stderr}")
         return done.stdout.decode(errors="replace")
 
     async def look(self, pane_ids: Sequence[str], history: int = 0) -> Survey:

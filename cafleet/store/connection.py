@@ -1,6 +1,7 @@
 """One SQLite connection: its transactions, its errors, and the bells that its commits ring."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -40,6 +41,8 @@ class Database:
             yield from self.sqlite.execute(sql, parameters)
         except apsw.BusyError as error:
             raise BusyError(str(error)) from error
+        except apsw.InterruptError as error:
+            raise BusyError("operation exceeded its deadline") from error
         except (apsw.ReadOnlyError, apsw.CantOpenError) as error:
             raise StorageError(
                 f"cannot write the database at '{self.path}': {error}; its folder must be"
@@ -74,6 +77,21 @@ class Database:
             topics, self._to_ring = self._to_ring, set()
         if kind == "IMMEDIATE":
             doorbell.ring(self.real_path, {doorbell.ANY_CHANGE, *topics})
+
+    @contextmanager
+    def snapshot(self, until: float) -> Iterator[None]:
+        """A read whose waiting and work both end by a time on the monotonic clock."""
+        until = min(until, time.monotonic() + BUSY_SECONDS)
+        self.be_patient(until - time.monotonic())
+        try:
+            with self.transaction("DEFERRED"):
+                self.sqlite.set_progress_handler(lambda: time.monotonic() > until, 1000)
+                try:
+                    yield
+                finally:
+                    self.sqlite.set_progress_handler(None)
+        finally:
+            self.be_patient(BUSY_SECONDS)
 
     def ring(self, *topics: str) -> None:
         """Wake these topics' listeners once the current transaction has committed."""

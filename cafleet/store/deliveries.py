@@ -58,3 +58,16 @@ def record_hold(db: Database, member_id: int, reason: str, failed: bool, through
         row = (member_id, reason, failed, through, old.since if old else now())
         db.run("REPLACE INTO side_holds VALUES (?, ?, ?, ?, ?)", *row)
         db.ring(doorbell.verdict(member_id))
+
+
+def reopen(db: Database, member_id: int) -> list[int]:
+    """Make unread mail wait for a line again, and return the ids that had had one."""
+    told = f"{UNREAD} AND to_member_id = ?1 AND from_member_id != ?1 AND notified_at IS NOT NULL"
+    with db.transaction():
+        db.ring(doorbell.actor(member_id))
+        rows = db.run(
+            f"""UPDATE messages SET notified_at = NULL
+                WHERE message_id IN (SELECT message_id {told}) RETURNING message_id""",
+            member_id,
+        )
+    return [row[0] for row in rows]

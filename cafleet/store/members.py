@@ -104,3 +104,24 @@ def deregister(db: Database, member_id: int) -> None:
         db.run("DELETE FROM member_placements WHERE member_id = ?", member_id)
         db.run("DELETE FROM side_holds WHERE member_id = ?", member_id)
         db.ring(doorbell.actor(member_id), doorbell.inbox(member_id), doorbell.verdict(member_id))
+
+
+def in_pane(db: Database, pane_id: str) -> list[Member]:
+    """Members whose placement names a pane id, on whichever server; the newest first."""
+    sql = f"{SELECT} WHERE p.mux_pane_id = ? AND m.status = 'active' ORDER BY m.member_id DESC"
+    return [_member(row) for row in db.run(sql, pane_id)]
+
+
+def placed(db: Database, member_id: int, action: str) -> Member:
+    """A member that has a pane to do something to."""
+    member = active(db, member_id)
+    if not member.placement:
+        raise CafleetError(
+            f"member {member_id} has no placement row; it was not spawned via"
+            " `cafleet member create`."
+        )
+    if not member.pane_id:
+        raise CafleetError(
+            f"member {member_id} has no pane yet (pending placement) — nothing to {action}."
+        )
+    return member

@@ -58,6 +58,12 @@ def poll(db: Database, member_id: int) -> list[Message]:
     return list(map(Message._make, rows))
 
 
+def unread_ids(db: Database, member_id: int) -> list[int]:
+    """Oldest first."""
+    sql = f"SELECT message_id {UNREAD} AND to_member_id = ? ORDER BY created_at, message_id"
+    return [row[0] for row in db.run(sql, member_id)]
+
+
 def unread_count(db: Database, member_id: int) -> int:
     count: int = db.value(f"SELECT count(*) {UNREAD} AND to_member_id = ?", member_id)
     return count
@@ -75,3 +81,11 @@ def ack(db: Database, message_id: int) -> Message:
         )
         db.ring(doorbell.verdict(message.to_member_id))
     return message
+
+
+def ack_all(db: Database, message_ids: list[int]) -> None:
+    """Acknowledge those that nobody else has meanwhile."""
+    with db.transaction():
+        for message_id in message_ids:
+            if get(db, message_id).status_state == "input_required":
+                ack(db, message_id)
