@@ -247,11 +247,13 @@ def test_doctor(shared):
     lines = output(shared, "doctor").splitlines()
     assert (lines[0], lines[-1]) == (READS["--version"], "no issues found")
     sections = ["multiplexer", "database", "coding agents", "member permissions"]
-    sections.append("member readiness")  # after the contract's own
-    assert [text[2:] for text in lines if text.startswith("✓")] == sections
+    assert [text[2:] for text in lines if text.startswith("✓")] == [*sections, "member readiness"]
     printed = output(shared, "doctor --json")
     assert printed == line(report := json.loads(printed))
-    assert list(report) == [name.replace(" ", "_") for name in sections] + ["issues"]
+    assert list(report) == [name.replace(" ", "_") for name in sections] + [
+        "issues",
+        "member_readiness",
+    ]
 
 
 def test_setup(bare):
