@@ -80,6 +80,7 @@ CREATE INDEX IF NOT EXISTS side_acked ON messages (to_member_id, status_timestam
     WHERE status_state = 'completed';
 CREATE INDEX IF NOT EXISTS side_sent ON messages (from_member_id, created_at);
 CREATE INDEX IF NOT EXISTS side_received ON messages (to_member_id, created_at);
+CREATE INDEX IF NOT EXISTS side_pairs ON messages (from_member_id, to_member_id);
 
 -- Why a member's mail is not going in. The row goes when a line does.
 CREATE TABLE IF NOT EXISTS side_holds (
@@ -101,6 +102,48 @@ CREATE TABLE IF NOT EXISTS side_events (
     reason TEXT
 );
 CREATE INDEX IF NOT EXISTS side_events_member ON side_events (member_id);
+
+-- A broadcast is ordinary messages. Its id is that of the first.
+CREATE TABLE IF NOT EXISTS side_broadcasts (
+    message_id INTEGER PRIMARY KEY,
+    broadcast_id INTEGER NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS side_monitors (
+    member_id INTEGER PRIMARY KEY,
+    fleet_id INTEGER NOT NULL,
+    active INTEGER NOT NULL,
+    built_in INTEGER NOT NULL, -- plain code, with no agent
+    founding INTEGER NOT NULL -- its fleet was created with it, and takes no members without one
+);
+CREATE UNIQUE INDEX IF NOT EXISTS side_one_monitor ON side_monitors (fleet_id) WHERE active;
+
+-- The slot of each fleet's one monitor loop.
+CREATE TABLE IF NOT EXISTS side_monitor_runtime (
+    fleet_id INTEGER PRIMARY KEY,
+    pid INTEGER,
+    started_at TEXT,
+    last_tick_at TEXT,
+    tick_seconds INTEGER NOT NULL DEFAULT 5,
+    last_wake_at TEXT,
+    wake_interval_seconds INTEGER,
+    wake_requested_at TEXT,
+    death_reported INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- What supervision remembers of each member, so that its own restart repeats nothing.
+CREATE TABLE IF NOT EXISTS side_episodes (
+    member_id INTEGER PRIMARY KEY,
+    state TEXT NOT NULL,
+    progress INTEGER NOT NULL,
+    since REAL NOT NULL,
+    held_since REAL,
+    due_since REAL,
+    pinged INTEGER NOT NULL,
+    reported INTEGER NOT NULL,
+    told TEXT,
+    resume_at REAL
+) STRICT;
 
 -- Filled when somebody searches, not by a trigger, so that a send pays nothing for it.
 CREATE VIRTUAL TABLE IF NOT EXISTS side_search

@@ -13,7 +13,6 @@ from cafleet.actors.creation import Creation
 from cafleet.actors.plans import Plan
 from cafleet.errors import CafleetError
 from cafleet.machines import CREATION
-from cafleet.store import fleets
 from tests.support.world import alive, until
 
 # The contract's compensation table: by failing step, what follows and what the member is then.
@@ -26,6 +25,7 @@ COMPENSATION = {
     # A cleanup step fails after `placing` has.
     "killing": (["deregistering"], "deregistered"),
     "deregistering": ([], "active"),
+    "dissolving": ([], "deregistered"),
 }
 
 
@@ -34,7 +34,8 @@ async def sabotaged(db, world, broken, how, table=CREATION):
         raise CafleetError("injected")
 
     plan = Plan("alice", "A test member", "claude", "Stand by.", str(world.project))
-    creation = Creation(db, fleets.get(db, 1), plan, await panes.own_location())
+    creation = Creation(db, 1, plan, await panes.own_location())
+    creation.founds = "dissolving" in broken
     short = (s._replace(deadline=0.05) if s.name in broken else s for s in table.states)
     creation.table = table._replace(states=tuple(short))
     visited = []
@@ -49,7 +50,7 @@ async def sabotaged(db, world, broken, how, table=CREATION):
 @pytest.mark.parametrize("how", ["error", "hang"])
 @pytest.mark.parametrize("state", [state.name for state in CREATION.states if not state.final])
 async def test_a_failure_in_each_state_is_compensated(inside, world, state, how):
-    cleanup = state in ("killing", "deregistering")
+    cleanup = state in ("killing", "deregistering", "dissolving")
     broken = ["placing", state] if cleanup else [state]
     creation, visited, message = await sabotaged(inside, world, broken, how)
     steps, status = COMPENSATION[state]

@@ -6,10 +6,10 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def run(operation: Callable[[], Awaitable[T]]) -> T:
+def run(operation: Callable[[], Awaitable[T]], *, service: bool = False) -> T:
     """The one way into an event loop. Importing trio costs more than a whole store-only verb."""
     import trio
 
     from cafleet.actors.runner import until_terminated
 
-    return trio.run(until_terminated, operation)
+    return trio.run(until_terminated, operation, service)

@@ -1,4 +1,4 @@
-"""Creating fleets and members."""
+"""Creating members."""
 
 import time
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from cafleet import agents, panes
 from cafleet.actors import launcher, plans, prompts, seats
 from cafleet.actors.plans import Plan
 from cafleet.actors.runner import Actor
-from cafleet.actors.waiting import acquire
-from cafleet.errors import CafleetError, MultiplexerError, UsageError
+from cafleet.actors.waiting import holding
+from cafleet.errors import CafleetError, UsageError
 from cafleet.machines.creation import CREATION
 from cafleet.panes.base import Location
-from cafleet.store import fleets, members, private, unfinished
+from cafleet.store import fleets, members, monitors, private, unfinished
 from cafleet.store.connection import Database
 from cafleet.store.locks import Lock
 from cafleet.store.records import Fleet, Member
@@ -19,10 +19,11 @@ from cafleet.store.records import Fleet, Member
 
 class Creation(Actor):
     table = CREATION
+    founds = False
 
-    def __init__(self, db: Database, fleet: Fleet, plan: Plan, near: Location) -> None:
+    def __init__(self, db: Database, fleet_id: int, plan: Plan, near: Location) -> None:
         super().__init__()
-        self.db, self.fleet, self.plan, self.near = db, fleet, plan, near
+        self.db, self.fleet_id, self.plan, self.near = db, fleet_id, plan, near
         self.multiplexer = panes.owner(near.pane)
         self.member_id: int
         self.marker: Lock
@@ -36,45 +37,49 @@ class Creation(Actor):
         category = UsageError if isinstance(primary, UsageError) else CafleetError
         raise category("\n".join(map(self._describe, self.faults))) from primary
 
-    async def registering(self) -> str:
+    def register(self) -> int:
+        """The member's rows, inside the transaction of `registering`."""
+        fleet = joinable(self.db, self.fleet_id)
+        if not members.find_active(self.db, fleet.director_member_id or 0):
+            raise CafleetError(
+                f"fleet {fleet.fleet_id}'s root Director (member {fleet.director_member_id})"
+                " is not active."
+            )
+        monitors.check_room(self.db, self.fleet_id, self.plan.role)
         pending = seats.placement(self.near, self.plan.agent)._replace(mux_pane_id=None)
+        about = self.plan.name, self.plan.description
+        member_id = members.register(self.db, self.fleet_id, *about, pending)
+        if self.plan.role == "monitor":
+            monitors.appoint(self.db, self.fleet_id, member_id, self.plan.built_in, self.founds)
+        return member_id
+
+    async def registering(self) -> str:
         with self.db.transaction():
-            fleet = joinable(self.db, self.fleet.fleet_id)
-            if not members.find_active(self.db, fleet.director_member_id or 0):
-                raise CafleetError(
-                    f"fleet {fleet.fleet_id}'s root Director (member {fleet.director_member_id})"
-                    " is not active."
-                )
-            about = self.plan.name, self.plan.description
-            self.member_id = members.register(self.db, fleet.fleet_id, *about, pending)
+            self.member_id = self.register()
             self.folder = private.of_member(self.db.real_path, self.member_id)
             self.folder.remove()  # of a database that once had this path
+            if self.founds:
+                self.folder.write("founding", self.fleet_id)
             self.marker = unfinished.marker(self.db, self.member_id)
             self.marker.take(wait=True)
         return "registered"
 
     async def rendering(self) -> str:
         values = {
-            "fleet_id": self.fleet.fleet_id,
+            "fleet_id": self.fleet_id,
             "member_id": self.member_id,
-            "director_member_id": self.fleet.director_member_id,
+            "director_member_id": fleets.get(self.db, self.fleet_id).director_member_id,
             "coding_agent": self.plan.agent,
         }
         plan = self.plan._replace(prompt=prompts.render(self.plan.prompt, values))
-        plans.write_launch(self.db, self.member_id, plan)
+        plans.write_launch(self.db, self.fleet_id, self.member_id, plan)
         return "rendered"
 
     async def splitting(self) -> str:
         # Creators that measured a window at the same time would all find room in it.
-        layout = private.of_database(self.db.real_path).lock("layout.lock")
-        await acquire(layout)
-        try:
-            group = f"fleet-{self.fleet.fleet_id}"
-            self.location = await self.multiplexer.open(
-                self.near, group, launcher.argv(self.folder)
-            )
-        finally:
-            layout.release()
+        async with holding(private.of_database(self.db.real_path).lock("layout.lock")):
+            group, argv = f"fleet-{self.fleet_id}", launcher.argv(self.folder)
+            self.location = await self.multiplexer.open(self.near, group, argv)
         return "split"
 
     async def launching(self) -> str:
@@ -82,8 +87,10 @@ class Creation(Actor):
         return "launched"
 
     async def placing(self) -> str:
-        seat = seats.Seat(self.member_id, self.location.pane, self.plan.agent, True, time.time())
-        seats.save(self.db, seat)
+        program = seats.BUILT_IN if self.plan.built_in else self.plan.agent
+        seats.save(
+            self.db, seats.Seat(self.member_id, self.location.pane, program, True, time.time())
+        )
         placement = seats.placement(self.location, self.plan.agent)
         if not members.place(self.db, self.member_id, placement):
             raise _Vanished("placement row vanished before pane-id patch")
@@ -100,6 +107,10 @@ class Creation(Actor):
         unfinished.finish(self.marker)
         return "deregistered"
 
+    async def dissolving(self) -> str:
+        fleets.delete(self.db, self.fleet_id)
+        return "dissolved"
+
     def _describe(self, state: str) -> str:
         fault = self.faults[state]
         if state == "splitting":
@@ -112,6 +123,8 @@ class Creation(Actor):
             return f"cleanup failed for pane {self.location.pane.id}: {fault}"
         if state == "deregistering":
             return f"cleanup failed for member {self.member_id}: {fault}"
+        if state == "dissolving":
+            return f"cleanup failed for fleet {self.fleet_id}: {fault}"
         return str(fault)
 
 
@@ -153,22 +166,9 @@ async def create_member(
     fleet = joinable(db, fleet_id)
     agent = agents.named(plan.agent or inherited_agent(db, fleet))
     agent.check_options(plan.model, plan.effort)
+    monitors.check_room(db, fleet_id, plan.role)
     plan = plan._replace(agent=agent.name, prompt=read_prompt())
     near = await panes.own_location()
-    agent.check_installed()
-    return await Creation(db, fleet, plan, near).create()
-
-
-async def create_fleet(db: Database, name: str, agent: str) -> tuple[Fleet, Member]:
-    """The calling pane becomes the Director's."""
-    try:
-        location = await panes.own_location()
-    except MultiplexerError as error:
-        where = "cafleet fleet create must be run inside a tmux or herdr session"
-        raise CafleetError(where) from error
-    seat = seats.for_caller(0, location, agent)
-    with db.transaction():
-        fleet, director = fleets.create(db, name, seats.placement(location, agent))
-        private.of_member(db.real_path, director.member_id).remove()
-        seats.save(db, seat._replace(member_id=director.member_id))
-    return fleet, director
+    if not plan.built_in:
+        agent.check_installed()
+    return await Creation(db, fleet_id, plan, near).create()

@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
 
 def is_typed_into(member: Member) -> bool:
     """The Director reads its inbox itself."""
-    return member.kind != "director" and member.placement is not None
+    return member.kind != "director" and not member.built_in and member.placement is not None
 
 
 def not_notified(message_id: int, member_id: int, cause: object) -> str:

@@ -1,12 +1,13 @@
 """A member's plan: what to start, where, and with what reach. It lies in the private folder."""
 
 import os
+import re
 import shlex
 from typing import NamedTuple
 
 from cafleet import agents, settings
 from cafleet.actors.launcher import MARK_VARIABLE
-from cafleet.agents.base import Launch
+from cafleet.agents.base import Command, Launch
 from cafleet.errors import CafleetError
 from cafleet.store import private, unfinished
 from cafleet.store.connection import Database
@@ -25,9 +26,16 @@ class Plan(NamedTuple):
     model: str | None = None
     effort: str | None = None
     role: str = "member"
+    built_in: bool = False  # a monitor that is plain code
 
 
-def write_launch(db: Database, member_id: int, plan: Plan) -> None:
+def for_monitor(agent: str, prompt: str | None = None, model: str | None = None) -> Plan:
+    """With no prompt, the built-in one."""
+    about = "monitor", "Monitor member for this fleet", agent, prompt or "", working_directory()
+    return Plan(*about, model, role="monitor", built_in=prompt is None)
+
+
+def write_launch(db: Database, fleet_id: int, member_id: int, plan: Plan) -> None:
     """Turn a plan, its prompt already rendered, into what the launcher runs."""
     agent = agents.named(plan.agent)
     folder = private.of_member(db.real_path, member_id)
@@ -39,15 +47,16 @@ def write_launch(db: Database, member_id: int, plan: Plan) -> None:
         readable.append(os.path.dirname(path))
     config_folders = [other.config_folder() for other in agents.AGENTS.values()]
     forbidden = [settings.private_root(), *config_folders]
-    command = agent.command(
-        Launch(
-            *(plan.name, plan.role, prompt, plan.cwd, plan.model, plan.effort),
-            database_folder=dedicated_folder(db.real_path),
-            readable=tuple(readable),
-            forbidden=tuple(path for path in forbidden if settings.inside(path, plan.cwd)),
-        )
+    wanted = Launch(
+        *(plan.name, plan.role, prompt, plan.cwd, plan.model, plan.effort),
+        database_folder=dedicated_folder(db.real_path),
+        readable=tuple(readable),
+        forbidden=tuple(path for path in forbidden if settings.inside(path, plan.cwd)),
     )
-    forwarded = ["HOME", "CAFLEET_DATABASE_URL"]
+    supervise = [*settings.python_module("cafleet"), "monitor", str(fleet_id), "--supervise"]
+    command = Command(supervise, {}) if plan.built_in else agent.command(wanted)
+    forwarded = ["HOME", "CAFLEET_DATABASE_URL", "CAFLEET_NOTIFY_COMMAND"]
+    forwarded += [name for name in os.environ if re.fullmatch(r"CAFLEET_MONITOR_\w+", name)]
     for other in agents.AGENTS.values():
         forwarded += [other.config_variable, *other.forwarded]
     environment = {name: os.environ[name] for name in forwarded if name in os.environ}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cafleet import actors, agents, limits
-from cafleet.actors import mail
+from cafleet.actors import alerts, mail
 from cafleet.errors import BusyError, CafleetError
 from cafleet.store import deliveries, doorbell, fleets, members, messages
 from cafleet.store.connection import Database
@@ -47,6 +47,7 @@ class Wait:
                         fleets.live(self.db, fleet_id)
                         if unread := messages.poll(self.db, self.member_id):
                             return unread
+                    alerts.check_monitor(self.db, fleet_id)
                     if next_try <= time.monotonic() < deadline and self._retry_one(fleet_id):
                         next_try = time.monotonic() + CHECK_SECONDS
                         continue
@@ -114,6 +115,8 @@ def stream(
                 if message.status_state == "input_required":
                     yield {"event": "message", "message": message._asdict()}, due()
             emitted = set(unread)
+            with suppress(BusyError):
+                alerts.check_monitor(db, subject.fleet_id)
             bell.wait(min(CHECK_SECONDS, expiry - time.monotonic()))
     closed = {"event": "closed", "member_id": member_id, "reason": reason or "timeout"}
     yield closed, time.monotonic() + OUTPUT_SECONDS

@@ -8,14 +8,14 @@ from functools import partial
 import trio
 
 from cafleet import actors
-from cafleet.actors import delivery, seats, sight
+from cafleet.actors import alerts, delivery, seats, sight
 from cafleet.actors.runner import Actor
-from cafleet.actors.waiting import acquire, first_of, ring_of
+from cafleet.actors.waiting import acquire, first_of, holding, ring_of
 from cafleet.errors import CafleetError
 from cafleet.machines.member import MEMBER
 from cafleet.machines.table import FAILED
 from cafleet.panes import processes
-from cafleet.store import deliveries, doorbell, events, members, private
+from cafleet.store import deliveries, doorbell, events, locks, members, monitors, private
 from cafleet.store.connection import Database
 from cafleet.store.format import connect
 
@@ -51,12 +51,14 @@ class Resident(Actor):
         seat = seats.load(self.db, self.member_id)
         if not (seat and seat.pane == self.seat.pane):
             return "deleted"
-        if not members.find_active(self.db, self.member_id):
+        if not (member := members.find_active(self.db, self.member_id)):
             return "deleted"
         self.seat = seat
         if not (processes.find(seat.process) if seat.process else processes.running(seat.pane.pid)):
             self.reason = "its agent has ended"
             return "lost"
+        if member.kind == "monitor" and (pid := monitors.died(self.db, member.fleet_id)):
+            alerts.monitor_ended(self.db, member.fleet_id, f"its loop (pid {pid}) died")
         if self._has_mail():
             return "mail"
         self.holds = 0
@@ -78,8 +80,15 @@ class Resident(Actor):
         return outcome.kind if outcome.kind in ("held", "lost") else "delivered"
 
     async def ending(self) -> str:
-        if waiting := deliveries.waiting(self.db, self.member_id):
-            deliveries.record_hold(self.db, self.member_id, self.reason or "", True, waiting[-1])
+        if self._has_mail():
+            newest = deliveries.waiting(self.db, self.member_id)[-1]
+            deliveries.record_hold(self.db, self.member_id, self.reason or "", True, newest)
+        member = members.find_active(self.db, self.member_id)
+        if member and member.kind == "monitor" and member.placement:
+            # Whoever is deleting or restarting it holds this lock until that shows.
+            async with holding(locks.pane_lock(self.db.real_path, member.placement)):
+                if members.find_active(self.db, self.member_id) == member:
+                    alerts.monitor_ended(self.db, member.fleet_id, "its pane has closed")
         return "recorded"
 
     def moved(self, source: str, trigger: str, target: str) -> None:
@@ -92,7 +101,8 @@ class Resident(Actor):
             events.record(self.db, self.member_id, MEMBER.name, (source, trigger, target), reason)
 
     def _has_mail(self) -> bool:
-        return bool(deliveries.waiting(self.db, self.member_id))
+        reads_mail = self.seat.agent != seats.BUILT_IN
+        return reads_mail and bool(deliveries.waiting(self.db, self.member_id))
 
 
 async def live(database: str, member_id: int) -> None:

@@ -75,8 +75,11 @@ class Actor:
         return TIMEOUT
 
 
-async def until_terminated(operation: Callable[[], Awaitable[T]]) -> T:
-    """Turn a termination signal into cancellation, and die by it once the machines have let go."""
+async def until_terminated(operation: Callable[[], Awaitable[T]], service: bool = False) -> T:
+    """Turn a termination signal into cancellation, and die by it once the machines have let go.
+
+    For a service the signal is the ordinary way to stop, and its exit code is 0.
+    """
     if threading.current_thread() is not threading.main_thread():
         return await operation()
     received: list[int] = []
@@ -94,9 +97,11 @@ async def until_terminated(operation: Callable[[], Awaitable[T]]) -> T:
         except BaseExceptionGroup as group:
             raise _first(group) from None
         finally:
-            for number in received:
+            for number in () if service else received:
                 signal.signal(number, signal.SIG_DFL)
                 signal.raise_signal(number)
+    if received:
+        raise SystemExit(0)
     return result
 
 

@@ -17,6 +17,8 @@ from cafleet.store import private
 from cafleet.store.connection import Database
 from cafleet.store.records import Member, Placement, now
 
+BUILT_IN = "cafleet"  # the "agent" of a monitor that is plain code
+
 
 class Seat(NamedTuple):
     member_id: int
@@ -51,7 +53,9 @@ def for_caller(member_id: int, location: Location, agent: str) -> Seat:
     if root := processes.running(location.pane.pid):
         process = processes.named(root, agent)
         caller = processes.running(os.getpid())
-        if not process and caller and (eldest := processes.agent_under(root)) in caller.parents():
+        eldest = processes.agent_under(root)
+        # Under another name, it is what runs this command, or else all that the pane runs.
+        if not process and caller and eldest != caller and eldest in (root, *caller.parents()):
             process = None if processes.is_shell(eldest.name()) else eldest
     identity = processes.identify(process) if process else None
     return Seat(member_id, location.pane, agent, False, time.time(), identity)

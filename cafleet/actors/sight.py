@@ -114,6 +114,8 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
     if not processes.has_terminal(process, view.foreground):
         return unusable("exited", "a shell has its pane")
 
+    if seat.agent == seats.BUILT_IN:
+        return Sight("working", "supervising, in plain code", "it has no agent", seat, view)
     agent = agents.named(seat.agent)
     found = reading.read(agent.rules, view.screen)
     if not seat.process:

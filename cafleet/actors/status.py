@@ -1,11 +1,18 @@
 """What each member of a fleet is doing now."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import trio
+
 from cafleet.actors import sight
-from cafleet.store import deliveries, fleets, members, messages
+from cafleet.actors.sight import Sight
+from cafleet.store import deliveries, fleets, members, messages, monitors
 from cafleet.store.connection import Database
+from cafleet.store.records import Member
 from cafleet.text import one_line
+
+LOOK_SECONDS = 0.5
 
 
 class Status(NamedTuple):
@@ -17,19 +24,53 @@ class Status(NamedTuple):
     unacked: int
     held: str | None
 
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in ("blocked", "failed", "exited", "gone") or self.held is not None
 
-async def of_fleet(db: Database, fleet_id: int) -> list[Status]:
+
+class Row(NamedTuple):
+    member: Member
+    seen: Sight
+    status: Status
+
+
+async def survey(db: Database, fleet_id: int) -> list[Row]:
     fleets.live(db, fleet_id)
     roster = members.roster(db, fleet_id)
     sights = await sight.look_at_all(db, roster)
-    statuses = []
-    for member in roster:
-        seen, hold = sights[member.member_id], deliveries.hold(db, member.member_id)
-        unacked = messages.unread_count(db, member.member_id)
-        statuses.append(
-            Status(
-                *(member.member_id, member.name, member.kind, seen.state, one_line(seen.detail)),
-                *(unacked, hold.reason if hold else None),
-            )
-        )
-    return statuses
+    dead_loop = monitors.died(db, fleet_id)
+    host = "monitor" if any(member.kind == "monitor" for member in roster) else "director"
+    rows = []
+    with db.transaction("DEFERRED"):
+        for member in roster:
+            seen = sights[member.member_id]
+            state, detail = seen.state, one_line(seen.detail)
+            if dead_loop and member.kind == host and not seen.lost:
+                state = "failed" if host == "monitor" else state
+                detail += f"; the monitor loop (pid {dead_loop}) has died"
+            unacked = messages.unread_count(db, member.member_id)
+            hold = deliveries.hold(db, member.member_id) if unacked else None
+            about = member.member_id, member.name, member.kind, state, detail
+            rows.append(Row(member, seen, Status(*about, unacked, hold and hold.reason)))
+    return rows
+
+
+async def of_fleet(db: Database, fleet_id: int) -> list[Status]:
+    return [row.status for row in await survey(db, fleet_id)]
+
+
+async def changes(db: Database, fleet_id: int, show: Callable[[list[Status]], None]) -> None:
+    """Show the fleet whenever it differs, until it is deleted. Screens ring no bell."""
+    shown = await of_fleet(db, fleet_id)
+    show(by_urgency(shown))
+    while True:
+        await trio.sleep(LOOK_SECONDS)
+        if fleets.get(db, fleet_id).deleted_at:
+            return
+        if shown != (shown := await of_fleet(db, fleet_id)):
+            show(by_urgency(shown))
+
+
+def by_urgency(statuses: list[Status]) -> list[Status]:
+    return sorted(statuses, key=lambda status: not status.needs_attention)

@@ -1,6 +1,7 @@
 """Waiting for bells, locks and whichever of several things comes first."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 import trio
 
@@ -16,6 +17,15 @@ async def ring_of(bell: Bell) -> None:
 async def acquire(lock: Lock) -> None:
     while not lock.take():
         await trio.sleep(0.01)
+
+
+@asynccontextmanager
+async def holding(lock: Lock) -> AsyncIterator[None]:
+    await acquire(lock)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:

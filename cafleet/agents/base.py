@@ -39,6 +39,7 @@ class ScreenRules(NamedTuple):
     working_status: str | None = None  # just above it
     working_title: str | None = None
     dialog_title: str | None = None
+    overlay: str | None = None  # the heading of a menu that is drawn over the conversation
     failure: str | None = None  # at the end of the conversation; group 1 is the evidence
     label_rows: int = 0  # rows at the composer's foot that are not input
     shell_label: str | None = None  # what they say while input would run as a command

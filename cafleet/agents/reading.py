@@ -1,6 +1,7 @@
 """Reading an agent's screen by its rules. Pure: a screen goes in and a judgement comes out."""
 
 import re
+import zlib
 from typing import NamedTuple
 
 from cafleet.agents.base import ScreenRules
@@ -18,6 +19,7 @@ DIALOG_KINDS = (
     ("permission", r"Do you want to|Would you like to|Yes, proceed|Permission required"),
     ("question", r"(?i)enter (to )?(select|submit)"),
 )
+RESTLESS = r"\b[\d.]+ ?(ms|[smh])\b|[\W_]+"
 STATUS_ROWS = 6  # a spinner further above the composer is old output
 
 
@@ -44,7 +46,7 @@ def read(rules: ScreenRules, screen: Screen) -> Reading:
         recent = "\n".join(_filled(screen.rows)[-16:])
         kind = next((kind for kind, sign in DIALOG_KINDS if re.search(sign, recent)), "menu")
         detail = "a menu is open" if kind == "menu" else f"a {kind} dialog is open"
-        return Reading("blocked", f'{detail} ("{cue}")', dialog=kind)
+        return Reading("blocked", f'{detail} ("{" ".join(cue.split())}")', dialog=kind)
     working = _search(rules.working_footer, "\n".join(footer))
     working = working or (_search(rules.working_title, screen.title) and "spinner in the title")
     if not box:
@@ -62,6 +64,14 @@ def read(rules: ScreenRules, screen: Screen) -> Reading:
     else:
         state, detail = "idle", "at its prompt"
     return Reading(state, detail, _typed(rules, screen, box), None, conversation)
+
+
+def progress(rules: ScreenRules, found: Reading) -> int:
+    """A checksum of the conversation without spinners and timers, which move in a hang too."""
+    rows = found.conversation.split("\n")
+    recent = range(max(0, len(rows) - STATUS_ROWS), len(rows))
+    end = next((i for i in recent if _search(rules.working_status, rows[i])), len(rows))
+    return zlib.crc32(re.sub(RESTLESS, "", "\n".join(rows[:end])).encode())
 
 
 def has_focus(rules: ScreenRules, screen: Screen) -> bool:
@@ -92,6 +102,7 @@ def _dialog_cue(
         _search(DIALOG_KEYS, "\n".join(footer))
         or _search(DIALOG_MENU, "\n".join(menu))
         or _search(rules.dialog_title, screen.title)
+        or (None if has_focus(rules, screen) else _search(rules.overlay, "\n".join(screen.rows)))
     )
 
 

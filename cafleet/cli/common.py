@@ -63,20 +63,25 @@ def store() -> Database:
 def check_role() -> None:
     """Codex's allow rules bind every Codex alike, so a member is held to its own verbs here."""
     role = os.environ.get(settings.ROLE_VARIABLE, "director")
-    verb = click.get_current_context().command_path.partition(" ")[2] + " "
+    verb = click.get_current_context().command_path.partition(" ")[2].strip() + " "
     if role != "director" and not any(verb.startswith(f"{v} ") for v in VERBS.get(role, ())):
         raise CafleetError(f"a {role} may not run 'cafleet {verb.strip()}'; ask the Director")
 
 
-def waits(command: Callable[P, Awaitable[None]]) -> Callable[P, None]:
+def waits(command: Callable[P, Awaitable[None]], service: bool = False) -> Callable[P, None]:
     """For a command that waits or touches a pane. The others never import trio."""
 
     @wraps(command)
     def in_event_loop(*args: P.args, **kwargs: P.kwargs) -> None:
         check_role()
-        actors.run(partial(command, *args, **kwargs))
+        actors.run(partial(command, *args, **kwargs), service=service)
 
     return in_event_loop
+
+
+def serves(command: Callable[P, Awaitable[None]]) -> Callable[P, None]:
+    """For a command that runs until it is told to stop."""
+    return waits(command, service=True)
 
 
 def table(header: tuple[str, ...], rows: list[tuple[Any, ...]]) -> str:

@@ -12,13 +12,13 @@ from cafleet.cli.common import (
     id_argument,
     json_option,
     lines_option,
+    serves,
     store,
-    table,
     waits,
 )
 from cafleet.cli.program import write
 from cafleet.cli.shapes import member_fields
-from cafleet.store import fleets
+from cafleet.store import fleets, members
 from cafleet.text import compact_json, one_line
 
 LIST_COLUMNS = {
@@ -38,16 +38,42 @@ def fleet() -> None:
 @fleet.command()
 @click.option("--name", type=bodies.NAME, required=True, help="The fleet's name.")
 @click.option("--coding-agent", type=AGENT, required=True, help="The agent in the calling pane.")
+@click.option("--monitor", "built_in", is_flag=True, help="Start a monitor that needs no model.")
+@click.option("--monitor-file", metavar="PATH", help="Start an agent as monitor, with this prompt.")
+@click.option("--monitor-model", type=bodies.TEXT, help="That agent's model.")
 @json_option
 @waits
-async def create(name: str, coding_agent: str, as_json: bool) -> None:
+async def create(
+    name: str,
+    coding_agent: str,
+    built_in: bool,
+    monitor_file: str | None,
+    monitor_model: str | None,
+    as_json: bool,
+) -> None:
     """Create a fleet, with the calling pane's agent as its Director."""
-    from cafleet.actors.creation import create_fleet
+    from cafleet.actors.founding import create_fleet
+    from cafleet.actors.plans import Plan, for_monitor
 
-    made, director = await create_fleet(store(), name, coding_agent)
+    if built_in and monitor_file is not None:
+        raise click.UsageError("give only one of --monitor and --monitor-file.")
+    if monitor_model is not None and monitor_file is None:
+        raise click.UsageError("--monitor-model needs --monitor-file.")
+
+    def read_monitor() -> Plan | None:
+        if monitor_file is None:
+            return for_monitor(coding_agent) if built_in else None
+        prompt = bodies.body(None, monitor_file, "--monitor-file")
+        return for_monitor(coding_agent, prompt, monitor_model)
+
+    db = store()
+    made = await create_fleet(db, name, coding_agent, read_monitor)
+    founders = [one for one in members.roster(db, made.fleet_id) if one.kind != "member"]
     record = {"fleet_id": made.fleet_id, "name": made.name, "created_at": made.created_at}
-    about = member_fields(director, "member_id", "name", "description", "registered_at")
-    emit(as_json, record | {"director": about}, lambda: f"{made.fleet_id} director={director[0]}")
+    keys = ("member_id", "name", "description", "registered_at")
+    ids = " ".join(f"{one.kind}={one.member_id}" for one in founders)
+    about = {one.kind: member_fields(one, *keys) for one in founders}
+    emit(as_json, record | about, lambda: f"{made.fleet_id} {ids}")
 
 
 @fleet.command("list")
@@ -91,16 +117,23 @@ async def delete(fleet_id: int, as_json: bool) -> None:
 
 @fleet.command()
 @id_argument("fleet_id")
+@click.option("--watch", is_flag=True, help="Keep it up to date, the most urgent first.")
 @json_option
-@waits
-async def status(fleet_id: int, as_json: bool) -> None:
+@serves
+async def status(fleet_id: int, watch: bool, as_json: bool) -> None:
     """Show what each member is doing, and why any mail is held."""
-    from cafleet.actors.status import of_fleet
+    from cafleet.actors.status import Status, changes, of_fleet
+    from cafleet.cli import board
 
-    rows = await of_fleet(store(), fleet_id)
-    header = ("ID", "NAME", "KIND", "STATE", "UNREAD", "DETAIL")
-    cells = [(*r[:4], r.unacked, r.detail + (f"; held: {r.held}" if r.held else "")) for r in rows]
-    emit(as_json, [row._asdict() for row in rows], lambda: table(header, cells))
+    def print_once(rows: list[Status]) -> None:
+        emit(as_json, [row._asdict() for row in rows], lambda: board.plain(rows))
+
+    db = store()
+    if not watch:
+        print_once(await of_fleet(db, fleet_id))
+        return
+    with board.live(fleet_id, wanted=not as_json) as screen:
+        await changes(db, fleet_id, screen.show if screen else print_once)
 
 
 @fleet.command()

@@ -16,6 +16,7 @@ COMMANDS = {
     "fleet": "cafleet.cli.fleet",
     "member": "cafleet.cli.member",
     "message": "cafleet.cli.message",
+    "monitor": "cafleet.cli.monitor",
     "machines": "cafleet.cli.machines",
     "demo": "cafleet.cli.demo",
     "completion": "cafleet.cli.completion",

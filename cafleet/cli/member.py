@@ -40,6 +40,8 @@ def member() -> None:
 @click.option("--coding-agent", type=AGENT, help="Its agent. The default is the Director's.")
 @click.option("--model", type=bodies.TEXT, help="Passed to the agent.")
 @click.option("--effort", type=bodies.TEXT, help="The agent's reasoning effort.")
+@click.option("--role", type=click.Choice(["monitor"]), help="Make it the fleet's one monitor.")
+@click.option("--supervise", is_flag=True, help="With that role: plain code, and no PROMPT.")
 @bodies.options("PROMPT")
 @json_option
 @waits
@@ -50,6 +52,8 @@ async def create(
     coding_agent: str | None,
     model: str | None,
     effort: str | None,
+    role: str | None,
+    supervise: bool,
     text: str | None,
     file: str | None,
     as_json: bool,
@@ -61,9 +65,14 @@ async def create(
     from cafleet.actors.creation import create_member
     from cafleet.actors.plans import Plan, working_directory
 
-    bodies.check_one_source(text, file, "PROMPT")
+    if not supervise:
+        bodies.check_one_source(text, file, "PROMPT")
+    elif not role or text is not None or file is not None:
+        raise click.UsageError("--supervise goes with --role monitor, and takes no PROMPT.")
     plan = Plan(name, description, coding_agent or "", "", working_directory(), model, effort)
-    made = await create_member(store(), fleet_id, plan, partial(bodies.body, text, file))
+    plan = plan._replace(role=role or "member", built_in=supervise)
+    read_prompt = str if supervise else partial(bodies.body, text, file)
+    made = await create_member(store(), fleet_id, plan, read_prompt)
     record = member_fields(made, "member_id", "name", "registered_at")
     agent = record["placement"]["coding_agent"]
     emit(as_json, record, lambda: f"{made.member_id} {name} backend={agent} pane={made.pane_id}")
@@ -189,3 +198,22 @@ async def capture(member_id: int, lines: int, ansi: bool, as_json: bool) -> None
     keys = ("member_id", "pane_id", "lines", "content", "captured_at", "content_sha256")
     record = {key: getattr(entry, key) for key in keys}
     write(compact_json(record) + "\n" if as_json else entry.content or "")
+
+
+@member.command()
+@id_argument("member_id")
+@json_option
+@waits
+async def ping(member_id: int, as_json: bool) -> None:
+    """Have a member check its inbox and go on, without interrupting it."""
+    from cafleet.actors.pings import ping_member
+
+    target = await ping_member(store(), member_id)
+    record = {"member_id": member_id, "pane_id": target.pane_id, "skipped": not target.pane_id}
+    text = f"Pinged member {target.name} ({target.pane_id}) — poll keystroke dispatched."
+    if not target.pane_id:
+        text = (
+            f"Member {target.name} has no pane yet (pending placement) — ping skipped;"
+            " it will poll its inbox on spawn."
+        )
+    emit(as_json, record, lambda: text)

@@ -7,7 +7,7 @@ import asyncclick as click
 from cafleet import limits
 from cafleet.actors import mail
 from cafleet.cli import bodies
-from cafleet.cli.common import ID, emit, id_argument, json_option, store
+from cafleet.cli.common import ID, check_role, emit, id_argument, json_option, store
 from cafleet.cli.program import warn, write_within
 from cafleet.cli.shapes import envelopes, text_limit
 from cafleet.errors import CafleetError
@@ -40,6 +40,26 @@ def send(
         warn(verdict.remark)
     record = {"message": sent._asdict(), "notification_sent": verdict.notified}
     emit(as_json, record, lambda: "Message sent.\n" + envelopes([sent], limit))
+
+
+@message.command()
+@from_option
+@bodies.options("TEXT")
+@json_option
+def broadcast(from_member_id: int, text: str | None, file: str | None, as_json: bool) -> None:
+    """Send one message to every other member of the fleet."""
+    bodies.check_one_source(text, file)
+    check_role()
+    db = store()
+    sent = messages.broadcast(db, from_member_id, bodies.body(text, file))
+    verdicts = mail.verdicts(db, sent)
+    for remark in filter(None, (verdict.remark for verdict in verdicts)):
+        warn(remark)
+    delivered = sum(verdict.notified for verdict in verdicts)
+    first = sent[0]._asdict() if sent else None
+    record = {"message": first, "recipients": len(sent), "delivered": delivered}
+    said = f"id={sent[0].message_id if sent else '-'} recipients={len(sent)} delivered={delivered}"
+    emit(as_json, [record], lambda: f"broadcast {said}")
 
 
 @message.command()

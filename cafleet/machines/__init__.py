@@ -2,6 +2,7 @@
 
 from cafleet.machines.creation import CREATION
 from cafleet.machines.member import MEMBER
+from cafleet.machines.monitor import MONITOR
 from cafleet.machines.pane_input import PANE_INPUT
 
-TABLES = {table.name: table for table in (MEMBER, PANE_INPUT, CREATION)}
+TABLES = {table.name: table for table in (MEMBER, PANE_INPUT, CREATION, MONITOR)}

@@ -1,6 +1,8 @@
 """Creating a member. The edges out of each step are its rollback, in order."""
 
-from cafleet.machines.table import FAULTS, TERMINATED, State, Table, on
+from cafleet.machines.table import FAULTS, TERMINATED, Guard, State, Table, on
+
+FOUNDING = Guard("its fleet is new", lambda creation: creation.founds)
 
 CREATION = Table(
     "creation",
@@ -13,6 +15,7 @@ CREATION = Table(
         State("placing", "record the pane and let the agent start", 10, defers=True),
         State("killing", "close the new pane", 5, defers=True),
         State("deregistering", "take the member off the roster", 10, defers=True),
+        State("dissolving", "delete the fleet that was made with it", 10, defers=True),
         State("created", "the agent is starting", final=True),
         State("abandoned", "nothing of the member is left", final=True),
     ),
@@ -28,6 +31,8 @@ CREATION = Table(
         *on("splitting", FAULTS, "deregistering"),
         *on("launching placing", FAULTS, "killing"),
         *on("killing", ("killed", *FAULTS), "deregistering"),
+        *on("deregistering", ("deregistered", *FAULTS), "dissolving", FOUNDING),
         *on("deregistering", ("deregistered", *FAULTS), "abandoned"),
+        *on("dissolving", ("dissolved", *FAULTS), "abandoned"),
     ),
 )

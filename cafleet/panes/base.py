@@ -89,6 +89,10 @@ class Multiplexer(ABC):
         """Press a key, unless the pane can be seen to have changed since the view."""
 
     @abstractmethod
+    async def announce(self, view: View, text: str) -> None:
+        """Show a person a line of cafleet's own, and ring the bell of this pane."""
+
+    @abstractmethod
     async def close(self, pane: Pane) -> None:
         """Close a pane. One that has already gone is no error."""
 

@@ -245,6 +245,9 @@ class Herdr(Multiplexer):
         await self.call("pane.send_keys", pane_id=pane.id, keys=[KEYS[key]])
         return True
 
+    async def announce(self, view: View, text: str) -> None:
+        await self.call("notification.show", title=text, sound="request")
+
     async def close(self, pane: Pane) -> None:
         with suppress(_NoPaneError, _NoServerError):
             await self._change(pane, "pane.close")

@@ -150,6 +150,14 @@ class Tmux(Multiplexer):
         command = f"send-keys -t {pane.id} {key} ; display -p pressed"
         return bool(await self.run(*_if_same(pane, command, unchanged if key == "Enter" else {})))
 
+    async def announce(self, view: View, text: str) -> None:
+        if view.tty and not view.dead:
+            terminal = os.open(view.tty, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
+            with open(terminal, "wb", buffering=0) as bell:
+                bell.write(b"\a")
+        for client in (await self.run("list-clients", "-F", "#{client_name}")).splitlines():
+            await self.run("display-message", "-c", client, "-d", "15000", text)
+
     async def close(self, pane: Pane) -> None:
         try:
             await self.run(*_if_same(pane, f"kill-pane -t {pane.id}"))

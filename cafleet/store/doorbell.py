@@ -27,6 +27,10 @@ def verdict(member_id: int) -> str:
     return f"verdict-{member_id}"
 
 
+def monitor(fleet_id: int) -> str:
+    return f"monitor-{fleet_id}"
+
+
 def open_folder(path: str) -> int:
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cafleet.errors import CafleetError
-from cafleet.store import members
+from cafleet.store import doorbell, members
 from cafleet.store.connection import Database
 from cafleet.store.records import Fleet, Member, Placement, now
 
@@ -56,4 +56,6 @@ def delete(db: Database, fleet_id: int) -> int:
             members.deregister(db, member.member_id)
         sql = "UPDATE fleets SET deleted_at = coalesce(deleted_at, ?) WHERE fleet_id = ?"
         db.run(sql, now(), fleet_id)
+        db.run("DELETE FROM side_monitor_runtime WHERE fleet_id = ?", fleet_id)
+        db.ring(doorbell.monitor(fleet_id))
     return len(roster)

@@ -9,10 +9,12 @@ from cafleet.store.records import Member, Placement, age, check_enum, now
 
 SELECT = """
     SELECT m.member_id, m.name, m.description, m.status, m.registered_at,
-        CASE WHEN f.director_member_id = m.member_id THEN 'director' ELSE 'member' END,
-        m.fleet_id, p.backend, p.mux_session, p.mux_window_id, p.mux_pane_id, p.coding_agent,
-        p.created_at
+        CASE WHEN f.director_member_id = m.member_id THEN 'director'
+            WHEN w.member_id IS NOT NULL THEN 'monitor' ELSE 'member' END,
+        m.fleet_id, w.built_in, p.backend, p.mux_session, p.mux_window_id, p.mux_pane_id,
+        p.coding_agent, p.created_at
     FROM members m JOIN fleets f USING (fleet_id) LEFT JOIN member_placements p USING (member_id)
+        LEFT JOIN side_monitors w USING (member_id)
 """
 
 
@@ -24,12 +26,13 @@ class Activity(NamedTuple):
 
 
 def _member(row: Any) -> Member:
-    member_id, name, description, status, registered_at, kind, fleet_id, *place = row
+    member_id, name, description, status, registered_at, kind, fleet_id, built_in, *place = row
     check_enum("members.status", status, "active", "deregistered")
     placement = None if place[0] is None else Placement(*place)
     if placement:
         check_enum("member_placements.backend", placement.backend, "tmux", "herdr")
-    return Member(member_id, name, description, status, registered_at, kind, placement, fleet_id)
+    about = member_id, name, description, status, registered_at, kind
+    return Member(*about, placement, fleet_id, bool(built_in))
 
 
 def find(db: Database, member_id: int) -> Member | None:
@@ -101,8 +104,9 @@ def deregister(db: Database, member_id: int) -> None:
                WHERE member_id = ? AND status = 'active'""",
             *(now(), member_id),
         )
-        db.run("DELETE FROM member_placements WHERE member_id = ?", member_id)
-        db.run("DELETE FROM side_holds WHERE member_id = ?", member_id)
+        for table in ("member_placements", "side_holds", "side_episodes"):
+            db.run(f"DELETE FROM {table} WHERE member_id = ?", member_id)
+        db.run("UPDATE side_monitors SET active = 0 WHERE member_id = ?", member_id)
         db.ring(doorbell.actor(member_id), doorbell.inbox(member_id), doorbell.verdict(member_id))
 
 

@@ -49,6 +49,18 @@ def send(db: Database, from_id: int, to_id: int, text: str) -> Message:
     return Message(message_id, from_id, to_id, at, "input_required", at, text)
 
 
+def broadcast(db: Database, from_id: int, text: str) -> list[Message]:
+    """One message for every other member that can read it."""
+    with db.transaction():
+        roster = members.roster(db, sender(db, from_id).fleet_id)
+        readers = (m.member_id for m in roster if m.member_id != from_id and not m.built_in)
+        sent = [send(db, from_id, reader, text) for reader in readers]
+        for message in sent:
+            row = message.message_id, sent[0].message_id
+            db.run("REPLACE INTO side_broadcasts VALUES (?, ?)", *row)
+    return sent
+
+
 def poll(db: Database, member_id: int) -> list[Message]:
     """Unread mail, newest first."""
     with db.transaction("DEFERRED"):

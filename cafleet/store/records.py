@@ -50,6 +50,7 @@ class Member(NamedTuple):
     kind: str
     placement: Placement | None
     fleet_id: int
+    built_in: bool = False  # a monitor that is plain code
 
     @property
     def pane_id(self) -> str | None:

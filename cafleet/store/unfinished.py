@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 
 from cafleet.errors import CafleetError
-from cafleet.store import members, private
+from cafleet.store import fleets, members, private
 from cafleet.store.connection import Database
 from cafleet.store.locks import Lock
 
@@ -38,5 +38,8 @@ def sweep(db: Database) -> None:
                 if not lock.is_abandoned():
                     continue
                 members.deregister(db, member_id)
-            private.of_member(db.real_path, member_id).remove()
+                folder = private.of_member(db.real_path, member_id)
+                if fleet_id := folder.read("founding"):
+                    fleets.delete(db, fleet_id)
+            folder.remove()
             os.unlink(lock.path)

@@ -138,9 +138,8 @@ class World:
 
     def create(self, *options, name="alice", prompt="Stand by.", fleet=1, **more):
         arguments = ("--fleet-id", fleet, "--name", name, "--description", "A test member")
-        made = self.json(
-            "member", "create", *arguments, *options, "--file", "-", input=prompt, **more
-        )
+        arguments += ("--file", "-") if prompt else ()
+        made = self.json("member", "create", *arguments, *options, input=prompt or "", **more)
         return Member(self, made["member_id"], made["placement"]["mux_pane_id"], fleet)
 
     def spawn(self, *options, **more):
