@@ -48,7 +48,7 @@ def test_saved_screen(name):
     if expected in ("working", "idle", "failed"):
         drafts = {"draft": "half typed draft", "working-draft": "a draft typed while it works"}
         assert found.composer == drafts.get(stem.rpartition("-")[0], "")
-        assert reading.has_focus(rules, screen)
+        assert reading.read(rules, screen).focused
     if stem.startswith(("permission", "question", "trust")):
         assert found.dialog == stem.partition("-")[0]
 

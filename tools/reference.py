@@ -20,7 +20,7 @@ def walk(command, name, parent=None):
     if isinstance(command, click.Group):
         for verb in command.list_commands(context):
             if not (child := command.get_command(context, verb)).hidden:
-                yield from walk(child, verb, context)
+                yield from walk(child, verb if verb.islower() else "", context)
 
 
 def cli_page():
@@ -28,6 +28,7 @@ def cli_page():
     for name, program in PROGRAMS.items():
         for context in walk(program, name):
             title = " ".join(word for word in context.command_path.split() if word.islower())
+            title += "" if context.info_name else f" {context.command.name}"
             level = "#" * min(3, 2 + title.count(" "))
             parts.append(f"{level} {title}\n\n```text\n{context.get_help()}\n```")
     return parts

@@ -14,6 +14,7 @@ from cafleet.agents.reading import Reading
 from cafleet.errors import CafleetError
 from cafleet.panes import processes
 from cafleet.panes.base import Survey, View
+from cafleet.screen import Screen
 from cafleet.store.connection import Database
 from cafleet.store.records import Member
 
@@ -41,6 +42,7 @@ class Sight(NamedTuple):
 
 
 UNSEATED = Sight("gone", "its agent is not in the pane that its placement names")
+_last_read: dict[int, tuple[object, Reading]] = {}
 
 
 async def look(db: Database, seat: Seat, history: int = 0) -> Sight:
@@ -100,9 +102,12 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
     def unusable(state: str, why: str) -> Sight:
         return Sight(state, why, why, seat, view)
 
-    root = None if view.dead else processes.running(seat.pane.pid)
-    if seat.process or not root:
-        process = processes.find(seat.process) if seat.process and root else None
+    if view.dead:
+        process = None
+    elif seat.process:
+        process = processes.find(seat.process)
+    elif not (root := processes.running(seat.pane.pid)):
+        process = None
     elif seat.launched:
         process = processes.agent_under(root)
     elif not (process := processes.named(root, seat.agent)):
@@ -117,7 +122,7 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
     if seat.agent == seats.BUILT_IN:
         return Sight("working", "supervising, in plain code", "it has no agent", seat, view)
     agent = agents.named(seat.agent)
-    found = reading.read(agent.rules, view.screen)
+    found = _read(seat, view.screen)
     if not seat.process:
         if found.state != "starting" and not processes.echoes_by_itself(view.tty):
             seat = seats.save(db, seat._replace(process=processes.identify(process)))
@@ -133,6 +138,14 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
     obstacle = view.obstacle
     if state in ("blocked", "starting"):
         obstacle = detail if state == "blocked" else "its agent is still starting"
-    elif not reading.has_focus(agent.rules, view.screen):
+    elif not found.focused:
         obstacle = obstacle or "a menu has the cursor"
     return Sight(state, detail, obstacle, seat, view, found)
+
+
+def _read(seat: Seat, screen: Screen) -> Reading:
+    """Most screens have not changed since the last look."""
+    key = seat.agent, screen.ansi, screen.title, screen.cursor, screen.cursor_shown
+    if _last_read.get(seat.member_id, (None,))[0] != key:
+        _last_read[seat.member_id] = key, reading.read(agents.named(seat.agent).rules, screen)
+    return _last_read[seat.member_id][1]

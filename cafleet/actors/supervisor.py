@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import trio
 
-from cafleet import agents, panes, settings
+from cafleet import panes, settings
 from cafleet.actors import alerts, launcher, pings, status
 from cafleet.actors.sight import Sight
 from cafleet.actors.status import Status
-from cafleet.agents import reading, usage
+from cafleet.agents import usage
 from cafleet.errors import CafleetError
 from cafleet.machines.policy import Alert, Decision, Memory, Observation, Patience, decide
 from cafleet.store import doorbell, episodes, fleets, locks, members
@@ -50,6 +50,7 @@ class Supervisor:
         heard = doorbell.ring(self.db.real_path, bells, silently=True)
         at = self._epoch + trio.current_time()
         news = []
+        mail = episodes.mail(self.db, ids, director_id)
         for member, seen, row in rows:
             has_actor = doorbell.actor(member.member_id) in heard
             if seen.seat and not (has_actor or seen.lost) and member.kind != "director":
@@ -58,9 +59,13 @@ class Supervisor:
                 continue
             observation = Observation(
                 *(member.member_id, row.state, row.detail),
-                *(_progress(seen), row.held, doorbell.inbox(member.member_id) in heard),
+                *(
+                    seen.reading and seen.reading.progress,
+                    row.held,
+                    doorbell.inbox(member.member_id) in heard,
+                ),
                 usage.reset_time(row.detail, at) if row.state == "failed" else None,
-                **episodes.mail(self.db, member.member_id, director_id)._asdict(),
+                **mail[member.member_id]._asdict(),
             )
             memory = Memory(*memories.get(member.member_id, ()))
             decision = decide(observation, memory, at, self.patience)
@@ -135,9 +140,3 @@ class Supervisor:
                 return
         with suppress(OSError):
             self.say(f"{now()} CAFLEET_NOTIFY_COMMAND failed, or took over {NOTIFY_SECONDS}s")
-
-
-def _progress(seen: Sight) -> int | None:
-    if not (seen.seat and seen.reading):
-        return None
-    return reading.progress(agents.named(seen.seat.agent).rules, seen.reading)

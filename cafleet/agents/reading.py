@@ -28,7 +28,8 @@ class Reading(NamedTuple):
     detail: str
     composer: str | None = None  # what has been typed; None where no composer was recognised
     dialog: str | None = None  # trust, permission, question or menu
-    conversation: str = ""  # what stands above the composer
+    progress: int = 0  # a checksum of the conversation above the composer
+    focused: bool = True  # False when the composer is drawn but an overlay would take the input
 
 
 class _Box(NamedTuple):
@@ -50,10 +51,10 @@ def read(rules: ScreenRules, screen: Screen) -> Reading:
     working = _search(rules.working_footer, "\n".join(footer))
     working = working or (_search(rules.working_title, screen.title) and "spinner in the title")
     if not box:
-        text = "\n".join(_filled(screen.rows))
+        progress = _progress(rules, _filled(screen.rows))
         if working:
-            return Reading("working", f'the screen shows "{working}"', conversation=text)
-        return Reading("unknown", "no rule recognises the screen", conversation=text)
+            return Reading("working", f'the screen shows "{working}"', progress=progress)
+        return Reading("unknown", "no rule recognises the screen", progress=progress)
     above = [crop(row, box.right).rstrip() for row in screen.rows[: box.top]]
     working = working or _search(rules.working_status, "\n".join(above[-STATUS_ROWS:]))
     conversation = "\n".join(_filled(above))
@@ -63,20 +64,18 @@ def read(rules: ScreenRules, screen: Screen) -> Reading:
         state, detail = "failed", " ".join(re.split(r"\s{8}", failure[1])[0].split())[:200]
     else:
         state, detail = "idle", "at its prompt"
-    return Reading(state, detail, _typed(rules, screen, box), None, conversation)
+    typed, progress = _typed(rules, screen, box), _progress(rules, _filled(above))
+    return Reading(state, detail, typed, None, progress, _has_focus(rules, screen, box))
 
 
-def progress(rules: ScreenRules, found: Reading) -> int:
-    """A checksum of the conversation without spinners and timers, which move in a hang too."""
-    rows = found.conversation.split("\n")
+def _progress(rules: ScreenRules, rows: list[str]) -> int:
+    """Spinners and timers are left out, because they move in a hang too."""
     recent = range(max(0, len(rows) - STATUS_ROWS), len(rows))
     end = next((i for i in recent if _search(rules.working_status, rows[i])), len(rows))
     return zlib.crc32(re.sub(RESTLESS, "", "\n".join(rows[:end])).encode())
 
 
-def has_focus(rules: ScreenRules, screen: Screen) -> bool:
-    """False when the composer is drawn but an overlay would take the input."""
-    box = _composer_box(rules, screen.rows)
+def _has_focus(rules: ScreenRules, screen: Screen, box: _Box | None) -> bool:
     if not (rules.cursor_marks_focus and box and screen.cursor):
         return True
     return bool(screen.cursor_shown) and (
@@ -98,11 +97,12 @@ def _dialog_cue(
 ) -> str | None:
     # With a composer on screen, whatever stands above it is only conversation.
     menu = footer if box else _filled(screen.rows)[-10:]
+    overlay = None if _has_focus(rules, screen, box) else rules.overlay
     return (
         _search(DIALOG_KEYS, "\n".join(footer))
         or _search(DIALOG_MENU, "\n".join(menu))
         or _search(rules.dialog_title, screen.title)
-        or (None if has_focus(rules, screen) else _search(rules.overlay, "\n".join(screen.rows)))
+        or _search(overlay, "\n".join(screen.rows))
     )
 
 

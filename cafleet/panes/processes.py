@@ -6,6 +6,7 @@ import sys
 import termios
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import psutil
@@ -36,10 +37,17 @@ def running(pid: int) -> psutil.Process | None:
     return None
 
 
+@lru_cache(maxsize=1024)
+def _process_of(identity: Identity) -> psutil.Process | None:
+    process = psutil.Process(identity.pid)
+    return process if abs(identify(process).started - identity.started) < 1.5 else None
+
+
 def find(identity: Identity) -> psutil.Process | None:
     with suppress(psutil.Error):
-        process = running(identity.pid)
-        if process and abs(identify(process).started - identity.started) < 1.5:
+        process = _process_of(identity)
+        # `is_running` also notices a pid that has been reused since.
+        if process and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             return process
     return None
 

@@ -22,23 +22,36 @@ class Mail(NamedTuple):
     rally_with: int | None
 
 
-def mail(db: Database, member_id: int, director_id: int) -> Mail:
-    ((unread, told, task),) = db.run(
-        f"""SELECT (SELECT max(message_id) {UNREAD} AND to_member_id = ?1),
-               (SELECT message_id FROM messages INDEXED BY side_received WHERE to_member_id = ?1
+def mail(db: Database, member_ids: list[int], director_id: int) -> dict[int, Mail]:
+    rows = db.run(
+        f"""SELECT value, (SELECT max(message_id) {UNREAD} AND to_member_id = value),
+               (SELECT message_id FROM messages INDEXED BY side_received WHERE to_member_id = value
                 AND (notified_at IS NOT NULL OR status_state = 'completed')
                 ORDER BY created_at DESC LIMIT 1),
                (SELECT max(message_id) FROM messages INDEXED BY side_pairs
-                WHERE from_member_id = ?2 AND to_member_id = ?1 AND ?1 != ?2)""",
-        *(member_id, director_id),
+                WHERE from_member_id = ?2 AND to_member_id = value AND value != ?2),
+               (SELECT 1 FROM messages INDEXED BY side_sent WHERE from_member_id = value
+                LIMIT 1 OFFSET {RALLY_MESSAGES - 1})
+            FROM json_each(?1)""",
+        *(str(member_ids), director_id),
     )
+    return {
+        member_id: Mail(
+            *(unread or 0, told or 0),
+            task if task and not _reported(db, member_id, director_id, task) else 0,
+            _rally(db, member_id, director_id) if talkative else None,
+        )
+        for member_id, unread, told, task, talkative in rows
+    }
+
+
+def _reported(db: Database, member_id: int, director_id: int, since: int) -> bool:
     answers = db.run(
         """SELECT substr(text, 1, 40) FROM messages INDEXED BY side_pairs
            WHERE from_member_id = ? AND to_member_id = ? AND message_id > ?""",
-        *(member_id, director_id, task),
+        *(member_id, director_id, since),
     )
-    owed = 0 if any(re.match(REPORT, str(start)) for (start,) in answers) else task or 0
-    return Mail(unread or 0, told or 0, owed, _rally(db, member_id, director_id))
+    return any(re.match(REPORT, str(start)) for (start,) in answers)
 
 
 def _rally(db: Database, member_id: int, director_id: int) -> int | None:
