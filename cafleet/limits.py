@@ -6,6 +6,8 @@ from cafleet.errors import UsageError
 from cafleet.text import CONTROL
 
 BODY_BYTES = 8 << 20  # a message or a spawn prompt
+TEAM_FILE_BYTES = 1 << 20
+TEAM_MEMBERS = 200
 NAME_CHARACTERS = 200
 DESCRIPTION_CHARACTERS = 4000
 LINE_CHARACTERS = 100_000

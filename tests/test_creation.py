@@ -18,6 +18,7 @@ from tests.support.world import alive, until
 # The contract's compensation table: by failing step, what follows and what the member is then.
 COMPENSATION = {
     "registering": ([], None),
+    "branching": (["deregistering", "pruning"], "deregistered"),
     "rendering": (["deregistering"], "deregistered"),
     "splitting": (["deregistering"], "deregistered"),
     "launching": (["killing", "deregistering"], "deregistered"),
@@ -25,6 +26,7 @@ COMPENSATION = {
     # A cleanup step fails after `placing` has.
     "killing": (["deregistering"], "deregistered"),
     "deregistering": ([], "active"),
+    "pruning": ([], "deregistered"),
     "dissolving": ([], "deregistered"),
 }
 
@@ -34,7 +36,10 @@ async def sabotaged(db, world, broken, how, table=CREATION):
         raise CafleetError("injected")
 
     plan = Plan("alice", "A test member", "claude", "Stand by.", str(world.project))
-    creation = Creation(db, 1, plan, await panes.own_location())
+    if isolated := bool({"branching", "pruning"} & set(broken)):
+        world.init_git()
+    plan = plan._replace(worktree=isolated)
+    creation = Creation(db, 1, plan, await panes.own_site())
     creation.founds = "dissolving" in broken
     short = (s._replace(deadline=0.05) if s.name in broken else s for s in table.states)
     creation.table = table._replace(states=tuple(short))
@@ -48,9 +53,11 @@ async def sabotaged(db, world, broken, how, table=CREATION):
 
 
 @pytest.mark.parametrize("how", ["error", "hang"])
-@pytest.mark.parametrize("state", [state.name for state in CREATION.states if not state.final])
+@pytest.mark.parametrize(
+    "state", [s.name for s in CREATION.states if not s.final and s.name != "unseating"]
+)
 async def test_a_failure_in_each_state_is_compensated(inside, world, state, how):
-    cleanup = state in ("killing", "deregistering", "dissolving")
+    cleanup = state in ("killing", "deregistering", "pruning", "dissolving")
     broken = ["placing", state] if cleanup else [state]
     creation, visited, message = await sabotaged(inside, world, broken, how)
     steps, status = COMPENSATION[state]

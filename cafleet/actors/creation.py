@@ -3,32 +3,48 @@
 import time
 from collections.abc import Callable
 
+import trio
+
 from cafleet import agents, panes
-from cafleet.actors import launcher, plans, prompts, seats
+from cafleet.actors import launcher, launches, plans, prompts, seats, worktrees
 from cafleet.actors.plans import Plan
 from cafleet.actors.runner import Actor
 from cafleet.actors.waiting import holding
 from cafleet.errors import CafleetError, UsageError
 from cafleet.machines.creation import CREATION
+from cafleet.panes import Site
 from cafleet.panes.base import Location
 from cafleet.store import fleets, members, monitors, private, unfinished
 from cafleet.store.connection import Database
 from cafleet.store.locks import Lock
-from cafleet.store.records import Fleet, Member
+from cafleet.store.records import Fleet, Member, Placement, now
 
 
 class Creation(Actor):
     table = CREATION
-    founds = False
+    founds = restarts = False
 
-    def __init__(self, db: Database, fleet_id: int, plan: Plan, near: Location) -> None:
+    def __init__(self, db: Database, fleet_id: int, plan: Plan, site: Site) -> None:
         super().__init__()
-        self.db, self.fleet_id, self.plan, self.near = db, fleet_id, plan, near
-        self.multiplexer = panes.owner(near.pane)
+        self.db, self.fleet_id, self.plan, self.site = db, fleet_id, plan, site
+        self.registered = trio.Event()  # or failed to be
         self.member_id: int
         self.marker: Lock
         self.folder: private.Folder
         self.location: Location
+
+    @property
+    def pending(self) -> Placement:
+        session, window = self.site.near[:2] if self.site.near else ("", "")
+        return Placement(self.site.multiplexer.name, session, window, None, self.plan.agent, now())
+
+    @property
+    def ids(self) -> prompts.Ids:
+        director_id = fleets.get(self.db, self.fleet_id).director_member_id
+        return prompts.Ids(self.fleet_id, self.member_id, director_id, self.plan.agent)
+
+    def moved(self, source: str, trigger: str, target: str) -> None:
+        self.registered.set()
 
     async def create(self) -> Member:
         if await self.run() == "created":
@@ -46,9 +62,8 @@ class Creation(Actor):
                 " is not active."
             )
         monitors.check_room(self.db, self.fleet_id, self.plan.role)
-        pending = seats.placement(self.near, self.plan.agent)._replace(mux_pane_id=None)
         about = self.plan.name, self.plan.description
-        member_id = members.register(self.db, self.fleet_id, *about, pending)
+        member_id = members.register(self.db, self.fleet_id, *about, self.pending)
         if self.plan.role == "monitor":
             monitors.appoint(self.db, self.fleet_id, member_id, self.plan.built_in, self.founds)
         return member_id
@@ -64,26 +79,30 @@ class Creation(Actor):
             self.marker.take(wait=True)
         return "registered"
 
+    async def branching(self) -> str:
+        await worktrees.add(self.db, self.fleet_id, self.member_id, self.plan.name, self.plan.cwd)
+        return "branched"
+
     async def rendering(self) -> str:
-        values = {
-            "fleet_id": self.fleet_id,
-            "member_id": self.member_id,
-            "director_member_id": fleets.get(self.db, self.fleet_id).director_member_id,
-            "coding_agent": self.plan.agent,
-        }
-        plan = self.plan._replace(prompt=prompts.render(self.plan.prompt, values))
-        plans.write_launch(self.db, self.fleet_id, self.member_id, plan)
+        note = prompts.WORKTREE_NOTE if self.plan.worktree else ""
+        launches.write(self.db, self.ids, self.plan, self.marker.path, note)
+        plans.save(self.db, self.fleet_id, self.member_id, self.plan)
         return "rendered"
 
     async def splitting(self) -> str:
+        multiplexer, near = self.site
+        group, argv = f"fleet-{self.fleet_id}", launcher.argv(self.folder)
         # Creators that measured a window at the same time would all find room in it.
         async with holding(private.of_database(self.db.real_path).lock("layout.lock")):
-            group, argv = f"fleet-{self.fleet_id}", launcher.argv(self.folder)
-            self.location = await self.multiplexer.open(self.near, group, argv)
+            if near and self.plan.role != "director":
+                self.location = await multiplexer.open(near, group, argv)
+            else:
+                self.location = await multiplexer.open_apart(near, f"ca{group}", argv)
         return "split"
 
     async def launching(self) -> str:
-        await self.multiplexer.launch(self.location.pane, launcher.argv(self.folder))
+        pane = self.location.pane
+        await panes.owner(pane).launch(pane, launcher.argv(self.folder))
         return "launched"
 
     async def placing(self) -> str:
@@ -98,7 +117,7 @@ class Creation(Actor):
         return "placed"
 
     async def killing(self) -> str:
-        await self.multiplexer.close(self.location.pane)
+        await panes.owner(self.location.pane).close(self.location.pane)
         return "killed"
 
     async def deregistering(self) -> str:
@@ -106,6 +125,10 @@ class Creation(Actor):
         self.folder.remove()
         unfinished.finish(self.marker)
         return "deregistered"
+
+    async def pruning(self) -> str:
+        await worktrees.remove(self.db, self.member_id)
+        return "pruned"
 
     async def dissolving(self) -> str:
         fleets.delete(self.db, self.fleet_id)
@@ -121,7 +144,7 @@ class Creation(Actor):
             return f"placement update failed: {fault}"
         if state == "killing":
             return f"cleanup failed for pane {self.location.pane.id}: {fault}"
-        if state == "deregistering":
+        if state in ("deregistering", "pruning"):
             return f"cleanup failed for member {self.member_id}: {fault}"
         if state == "dissolving":
             return f"cleanup failed for fleet {self.fleet_id}: {fault}"
@@ -171,4 +194,4 @@ async def create_member(
     near = await panes.own_location()
     if not plan.built_in:
         agent.check_installed()
-    return await Creation(db, fleet_id, plan, near).create()
+    return await Creation(db, fleet_id, plan, Site.beside(near)).create()

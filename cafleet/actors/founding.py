@@ -19,8 +19,8 @@ class MonitoredFounding(Creation):
     founds = True
 
     def __init__(self, db: Database, name: str, monitor: Plan, near: Location) -> None:
-        super().__init__(db, 0, monitor, near)
-        self.name = name
+        super().__init__(db, 0, monitor, panes.Site.beside(near))
+        self.name, self.near = name, near
         self.director = seats.for_caller(0, near, monitor.agent)
 
     def register(self) -> int:

@@ -1,20 +1,14 @@
 """A member's plan: what to start, where, and with what reach. It lies in the private folder."""
 
 import os
-import re
-import shlex
 from typing import NamedTuple
 
-from cafleet import agents, settings
+from cafleet import settings
 from cafleet.actors.launcher import MARK_VARIABLE
-from cafleet.agents.base import Command, Launch
-from cafleet.errors import CafleetError
-from cafleet.store import private, unfinished
+from cafleet.agents.base import PROTECTED_FOLDERS, repository_root
+from cafleet.errors import CafleetError, UsageError
+from cafleet.store import private
 from cafleet.store.connection import Database
-
-# Well under the 128 KiB that Linux allows one argument.
-MAX_INLINE_PROMPT_BYTES = 50_000
-STALE_IDS = r"CAFLEET_(\w+_ID|REACH|ROLE|LAUNCH|TRACE)"
 
 
 class Plan(NamedTuple):
@@ -27,6 +21,10 @@ class Plan(NamedTuple):
     effort: str | None = None
     role: str = "member"
     built_in: bool = False  # a monitor that is plain code
+    worktree: bool = False  # cwd then stands for the same place in the member's own checkout
+    allow: tuple[str, ...] = ()
+    dirs: tuple[str, ...] = ()
+    listed: bool = False  # in a team file, under its name
 
 
 def for_monitor(agent: str, prompt: str | None = None, model: str | None = None) -> Plan:
@@ -35,57 +33,33 @@ def for_monitor(agent: str, prompt: str | None = None, model: str | None = None)
     return Plan(*about, model, role="monitor", built_in=prompt is None)
 
 
-def write_launch(db: Database, fleet_id: int, member_id: int, plan: Plan) -> None:
-    """Turn a plan, its prompt already rendered, into what the launcher runs."""
-    agent = agents.named(plan.agent)
-    folder = private.of_member(db.real_path, member_id)
-    readable = [agent.skills_folder()]
-    prompt = plan.prompt
-    if len(prompt.encode()) > MAX_INLINE_PROMPT_BYTES or "\0" in prompt:
-        path = (folder / "shared").write_text("prompt.md", prompt)
-        prompt = f"Your instructions are in the file {path}\nRead all of it, then follow it."
-        readable.append(os.path.dirname(path))
-    config_folders = [other.config_folder() for other in agents.AGENTS.values()]
-    forbidden = [settings.private_root(), *config_folders]
-    wanted = Launch(
-        *(plan.name, plan.role, prompt, plan.cwd, plan.model, plan.effort),
-        database_folder=dedicated_folder(db.real_path),
-        readable=tuple(readable),
-        forbidden=tuple(path for path in forbidden if settings.inside(path, plan.cwd)),
-    )
-    supervise = [*settings.python_module("cafleet"), "monitor", str(fleet_id), "--supervise"]
-    command = Command(supervise, {}) if plan.built_in else agent.command(wanted)
-    forwarded = ["HOME", "CAFLEET_DATABASE_URL", "CAFLEET_NOTIFY_COMMAND"]
-    forwarded += [name for name in os.environ if re.fullmatch(r"CAFLEET_MONITOR_\w+", name)]
-    for other in agents.AGENTS.values():
-        forwarded += [other.config_variable, *other.forwarded]
-    environment = {name: os.environ[name] for name in forwarded if name in os.environ}
-    if "CAFLEET_DATABASE_URL" in environment:
-        environment["CAFLEET_DATABASE_URL"] = settings.URL_SCHEME + db.path
-    environment |= command.environment | {
-        "PATH": os.pathsep.join([_own_bin(folder), os.environ.get("PATH", os.defpath)]),
-        "PWD": plan.cwd,
-        MARK_VARIABLE: os.urandom(8).hex(),
-        settings.REACH_VARIABLE: "\n".join([plan.cwd, *readable]),
-        settings.ROLE_VARIABLE: plan.role,
-    }
-    sessions = (other.session_variables for other in agents.AGENTS.values())
-    launch = {
-        "argv": command.argv,
-        "cwd": plan.cwd,
-        "environment": environment,
-        "unset": "|".join([STALE_IDS, *forwarded, *sessions]),
-        "database": db.real_path,
-        "unfinished": unfinished.marker(db, member_id).path,
-        "resident": True,
-    }
-    folder.write("launch", launch)
+def save(db: Database, fleet_id: int, member_id: int, plan: Plan) -> None:
+    record = {"fleet_id": fleet_id, "plan": plan._asdict()}
+    private.of_member(db.real_path, member_id).write("plan", record, durable=True)
+
+
+def load(db: Database, fleet_id: int, member_id: int) -> Plan | None:
+    """None unless cafleet started the member, in this fleet. The database has no say in that."""
+    record = private.of_member(db.real_path, member_id).read("plan")
+    if not record or record["fleet_id"] != fleet_id:
+        return None
+    plan = Plan(**record["plan"])
+    return plan._replace(allow=(*plan.allow,), dirs=(*plan.dirs,))
+
+
+def of_fleet(db: Database, fleet_id: int) -> dict[int, Plan]:
+    ids = sorted(map(int, (private.of_database(db.real_path) / "members").names()))
+    return {member_id: plan for member_id in ids if (plan := load(db, fleet_id, member_id))}
 
 
 def mark(db: Database, member_id: int) -> str | None:
     """What the processes of a member's latest launch carry in their environment."""
     launch = private.of_member(db.real_path, member_id).read("launch")
     return str(launch["environment"][MARK_VARIABLE]) if launch else None
+
+
+def is_caller(db: Database, member_id: int) -> bool:
+    return os.environ.get(MARK_VARIABLE, "") == mark(db, member_id)
 
 
 def working_directory() -> str:
@@ -95,14 +69,29 @@ def working_directory() -> str:
         raise CafleetError("the working directory no longer exists") from error
 
 
-def _own_bin(folder: private.Folder) -> str:
-    """A folder with this very cafleet and nothing else, so no other program is shadowed."""
-    script = f'#!/bin/sh\nexec {shlex.join(settings.python_module("cafleet"))} "$@"\n'
-    return os.path.dirname((folder / "bin").write_text("cafleet", script, 0o700))
+def folder_at(path: str, start: str) -> str:
+    """A folder that a user named, with its links resolved."""
+    folder = os.path.realpath(os.path.join(start, os.path.expanduser(path)))
+    if not os.path.isdir(folder) or "\n" in folder:
+        raise UsageError(f"'{path}' is not a folder")
+    if settings.inside(folder, settings.private_root()):
+        raise UsageError(f"'{path}' is cafleet's own, and no member may write it")
+    return folder
 
 
-def dedicated_folder(database: str) -> str | None:
-    """The folder to open to a sandbox, if opening it gives away nothing but the database."""
-    folder, name = os.path.split(database)
-    dedicated = all(entry.startswith((name, "cafleet_v")) for entry in os.listdir(folder))
-    return folder if dedicated and not settings.inside(settings.private_root(), folder) else None
+def is_in_project(path: str, start: str) -> bool:
+    """Whether a member that starts in `start` could be given the path without widening."""
+    root = os.path.realpath(repository_root(start) or start)
+    parts = os.path.relpath(os.path.realpath(path), root).split(os.sep)
+    return not {"..", *PROTECTED_FOLDERS} & set(parts)
+
+
+def project_folder(path: str | None) -> str:
+    """For `member create`, which a Director runs unasked."""
+    here = working_directory()
+    if not is_in_project(folder := folder_at(path or ".", here), here) and path:
+        raise UsageError(
+            f"--cwd {path} is outside the project; name it in a team file, or use"
+            " 'cafleet member grant'"
+        )
+    return folder

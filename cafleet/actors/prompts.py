@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from cafleet.errors import UsageError
 
@@ -16,6 +17,28 @@ arrive as lines that start with [cafleet msg ID ...]; after reading one, run: ca
 Run each cafleet command alone, with no pipe or redirection. The cafleet skill has the details.
 
 """
+DIRECTOR_BRIEF = """\
+You are the Director of cafleet fleet {fleet_id}, and your member id is {member_id}. Load the \
+cafleet skill. The fleet and its monitor are running; `cafleet whoami` gives the members' ids.
+
+"""
+WORKTREE_NOTE = """
+
+You work in a git worktree, on a branch of your own. Commit with `git add` and `git commit -m`."""
+RESUMED_NOTE = "You were restarted. Resume your work if something was still running."
+FORGOTTEN_NOTE = """
+
+You were restarted, and your earlier conversation could not be resumed. Part of this work may \
+already be done, so look before you redo it."""
+
+
+class Ids(NamedTuple):
+    """What a prompt's placeholders stand for."""
+
+    fleet_id: int
+    member_id: int
+    director_member_id: int | None
+    coding_agent: str
 
 
 def substitute(template: str, values: Mapping[str, object]) -> str:

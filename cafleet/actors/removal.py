@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from cafleet import panes
-from cafleet.actors import plans, sight
+from cafleet.actors import plans, seats, sight, worktrees
 from cafleet.actors.launcher import MARK_VARIABLE
 from cafleet.actors.runner import Actor, DeadlineError
 from cafleet.actors.waiting import acquire
@@ -19,7 +19,7 @@ from cafleet.store.records import Member
 
 class Removed(NamedTuple):
     pane_status: str
-    remark: str | None  # for stderr
+    remark: str  # for stderr
 
 
 class _Removal(Actor, ABC):
@@ -131,7 +131,8 @@ class MemberRemoval(_Removal):
 
     async def closing(self) -> str:
         if self.members[0].pane_id:
-            self.closed, self.fate = await close_pane(self.db, self.members[0])
+            await seats.find(self.db, self.members[0])
+            self.closed, self.fate = await close_seat(self.db, self.member_id)
         return "closed"
 
     async def tidying(self) -> str:
@@ -155,25 +156,28 @@ class MemberRemoval(_Removal):
         if fault := self.faults.get("deregistering"):
             closed = f"pane {pane} was closed, but deregister failed: {fault}"
             raise CafleetError(closed) if self.closed else fault
-        remark = None
+        remarks = [await worktrees.remove(self.db, self.member_id)]
         if fault := self.faults.get("tidying"):
-            remark = (
+            remarks.append(
                 f"Member {self.member_id} was deregistered; optional layout restoration failed:"
                 f" {fault}"
             )
         unplaced = "(pending — no pane)" if placement else "(no placement)"
-        return Removed(f"{pane} ({self.fate})" if pane else unplaced, remark)
+        return Removed(
+            f"{pane} ({self.fate})" if pane else unplaced, "\n".join(filter(None, remarks))
+        )
 
 
-async def close_pane(db: Database, member: Member) -> tuple[Location | None, str]:
+async def close_seat(db: Database, member_id: int) -> tuple[Location | None, str]:
     """Close a member's pane and end its strays. Returns what was closed, and the pane's fate."""
-    seen = await sight.look_at(db, member)
-    if seen.lost and seen.view:
+    seat = seats.load(db, member_id)
+    seen = await sight.look(db, seat) if seat else sight.UNSEATED
+    if seen.lost and seen.view and not seen.view.dead:
         # What runs there now descends from the launch too, but it is a person's.
         return None, "left open: " + seen.detail
     closed = seen.view.location if seen.view else None
     if closed:
         await panes.owner(closed.pane).close(closed.pane)
-    if mark := plans.mark(db, member.member_id):
+    if mark := plans.mark(db, member_id):
         await processes.end(processes.marked(MARK_VARIABLE, mark))
     return closed, "already gone" if seen.state == "gone" else "killed"

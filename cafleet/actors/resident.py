@@ -84,7 +84,13 @@ class Resident(Actor):
             newest = deliveries.waiting(self.db, self.member_id)[-1]
             deliveries.record_hold(self.db, self.member_id, self.reason or "", True, newest)
         member = members.find_active(self.db, self.member_id)
-        if member and member.kind == "monitor" and member.placement:
+        # When the whole server has gone, so has the Director, and `up` brings both back.
+        if (
+            member
+            and member.kind == "monitor"
+            and member.placement
+            and (await sight.look(self.db, self.seat)).state != "gone"
+        ):
             # Whoever is deleting or restarting it holds this lock until that shows.
             async with holding(locks.pane_lock(self.db.real_path, member.placement)):
                 if members.find_active(self.db, self.member_id) == member:

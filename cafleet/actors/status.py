@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import trio
 
-from cafleet.actors import sight
+from cafleet.actors import sight, worktrees
 from cafleet.actors.sight import Sight
 from cafleet.store import deliveries, fleets, members, messages, monitors
 from cafleet.store.connection import Database
 from cafleet.store.records import Member
 from cafleet.text import one_line
 
-LOOK_SECONDS = 0.5
+LOOK_SECONDS = 1
 
 
 class Status(NamedTuple):
@@ -23,6 +23,11 @@ class Status(NamedTuple):
     detail: str
     unacked: int
     held: str | None
+    worktree: worktrees.Standing | None = None
+
+    def record(self) -> dict[str, object]:
+        *common, _ = self._asdict().items()
+        return dict(common) | ({"worktree": self.worktree._asdict()} if self.worktree else {})
 
     @property
     def needs_attention(self) -> bool:
@@ -57,7 +62,17 @@ async def survey(db: Database, fleet_id: int) -> list[Row]:
 
 
 async def of_fleet(db: Database, fleet_id: int) -> list[Status]:
-    return [row.status for row in await survey(db, fleet_id)]
+    statuses = {row.member.member_id: row.status for row in await survey(db, fleet_id)}
+
+    async def ask_git(member_id: int, tree: worktrees.Worktree) -> None:
+        standing = await worktrees.standing(tree)
+        statuses[member_id] = statuses[member_id]._replace(worktree=standing)
+
+    async with trio.open_nursery() as nursery:
+        for member_id, tree in worktrees.of_fleet(db, fleet_id).items():
+            if member_id in statuses:
+                nursery.start_soon(ask_git, member_id, tree)
+    return list(statuses.values())
 
 
 async def changes(db: Database, fleet_id: int, show: Callable[[list[Status]], None]) -> None:

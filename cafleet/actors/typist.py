@@ -248,6 +248,10 @@ class Typist(Actor):
 
 def point_again(db: Database, member_id: int) -> None:
     """Have a member told of all its unread mail afresh, by pointer: it may have seen the bodies."""
+    folder = private.of_member(db.real_path, member_id)
     with db.transaction():
-        unread = deliveries.reopen(db, member_id)
-        private.of_member(db.real_path, member_id).write("unclear", unread)
+        unclear = {*deliveries.reopen(db, member_id), *(folder.read("unclear") or ())}
+        if (record := folder.read("attempt")) and (attempt := Attempt(*record)).submitting:
+            unclear |= {*attempt.message_ids}
+        folder.write("unclear", sorted(unclear & {*deliveries.waiting(db, member_id)}))
+        folder.forget("attempt")

@@ -22,10 +22,14 @@ VERBS = {
         "member ping",
     ),
 }
+# A Director that cafleet starts is asked before these, whatever else its user allows.
+ASKED = ("member prompt", "member exec", "member grant", "member restart", "up", "down")
+# What a member with a worktree may run. Given -m, git reads no message from a file.
+COMMITTING = ("git status *", "git add *", "git commit -m *", "git commit -am *")
 
 # Inside a working directory, these decide what runs outside any sandbox. No member edits them.
 PROTECTED_FOLDERS = (".git", ".claude", ".codex", ".agents", ".opencode")
-PROTECTED_FILES = (".git", ".mcp.json", "opencode.json", "opencode.jsonc")
+PROTECTED_FILES = (".git", ".mcp.json", "opencode.json", "opencode.jsonc", "cafleet.toml")
 
 
 class ScreenRules(NamedTuple):
@@ -60,6 +64,25 @@ class Launch(NamedTuple):
     database_folder: str | None  # None where opening it would expose other things
     readable: tuple[str, ...]  # folders outside cwd
     forbidden: tuple[str, ...]  # folders that must stay unwritable even inside cwd
+    allow: tuple[str, ...] = ()  # patterns of shell commands
+    writable: tuple[str, ...] = ()  # folders outside cwd
+    git_access: tuple[tuple[str, str], ...] = ()  # each path, and "write" or "read", for commits
+    conversation: str = ""  # an id for a new one, or that of the one to resume
+    resumes: bool = False  # the prompt may then be empty
+
+    @property
+    def commands(self) -> list[str]:
+        verbs = (f"cafleet {verb} *" for verb in VERBS[self.role])
+        return [*verbs, *(COMMITTING if self.git_access else ()), *self.allow]
+
+
+class Opening(NamedTuple):
+    """How a conversation began, by which it can be found again."""
+
+    id: str  # the one that the agent was offered
+    prompt: str
+    cwd: str
+    at: float
 
 
 class Command(NamedTuple):
@@ -113,6 +136,10 @@ class Agent(ABC):
     @abstractmethod
     def command(self, launch: Launch) -> Command:
         """How to start it with a member's permissions, and never with a bypass flag."""
+
+    @abstractmethod
+    def find_conversation(self, opening: Opening) -> str | None:
+        """The id by which it resumes a conversation, if it still has that one."""
 
     def published_state(self, pid: int) -> str | None:
         """`idle`, `working` or `blocked`, where the agent itself says so."""

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from cafleet.agents import base
-from cafleet.agents.base import Agent, Command, Launch, ScreenRules, option
+from cafleet.agents.base import Agent, Command, Launch, Opening, ScreenRules, option
 
 STATES = {"idle": "idle", "busy": "working", "waiting": "blocked"}
 
@@ -35,17 +35,29 @@ class Claude(Agent):
     )
 
     def command(self, launch: Launch) -> Command:
-        allow = [f"Bash(cafleet {verb} *)" for verb in base.VERBS[launch.role]]
-        allow.append(f"Edit({_pattern(launch.cwd)}/**)")
-        allow += [f"Read({_pattern(folder)}/**)" for folder in launch.readable]
-        deny = [f"Edit({_pattern(launch.cwd)}/**/{name}/**)" for name in base.PROTECTED_FOLDERS]
-        deny += [f"Edit({_pattern(launch.cwd)}/**/{name})" for name in base.PROTECTED_FILES]
-        deny += [f"Edit({_pattern(folder)}/**)" for folder in launch.forbidden]
-        argv = ["claude", "--permission-mode", "dontAsk", "--prompt-suggestions", "false"]
-        argv += ["--settings", json.dumps({"permissions": {"allow": allow, "deny": deny}})]
+        allow = [f"Bash({pattern})" for pattern in launch.commands]
+        allow += [f"Read({_pattern(folder)}/**)" for folder in (*launch.readable, *launch.writable)]
+        argv = ["claude"]
+        if launch.role == "director":  # a person answers its dialogs
+            rules = {"allow": allow, "ask": [f"Bash(cafleet {verb} *)" for verb in base.ASKED]}
+        else:
+            roots = [_pattern(folder) for folder in (launch.cwd, *launch.writable)]
+            protected = [*(f"{name}/**" for name in base.PROTECTED_FOLDERS), *base.PROTECTED_FILES]
+            deny = [f"Edit({root}/**/{name})" for root in roots for name in protected]
+            deny += [f"Edit({_pattern(folder)}/**)" for folder in launch.forbidden]
+            rules = {"allow": allow + [f"Edit({root}/**)" for root in roots], "deny": deny}
+            argv += ["--permission-mode", "dontAsk", "--prompt-suggestions", "false"]
+        argv += ["--settings", json.dumps({"permissions": rules})]
+        argv += ["--resume" if launch.resumes else "--session-id", launch.conversation]
         argv += option("--name", launch.name)
         argv += option("--model", launch.model) + option("--effort", launch.effort)
-        return Command([*argv, "--", launch.prompt], {})
+        return Command([*argv, "--", launch.prompt] if launch.prompt else argv, {})
+
+    def find_conversation(self, opening: Opening) -> str | None:
+        from glob import glob
+
+        kept = glob(f"projects/*/{opening.id}.jsonl", root_dir=self.config_folder())
+        return opening.id if kept else None
 
     def published_state(self, pid: int) -> str | None:
         path = os.path.join(self.config_folder(), "sessions", f"{pid}.json")

@@ -3,9 +3,11 @@
 import json
 import os
 from contextlib import suppress
+from datetime import datetime
+from itertools import islice
 
 from cafleet.agents import base
-from cafleet.agents.base import Agent, Command, Launch, ScreenRules, option
+from cafleet.agents.base import Agent, Command, Launch, Opening, ScreenRules, option
 
 
 class Codex(Agent):
@@ -32,21 +34,40 @@ class Codex(Agent):
     )
 
     def command(self, launch: Launch) -> Command:
-        argv = ["codex", "--ask-for-approval", "never", *_sandbox(launch)]
+        argv = ["codex", "resume"] if launch.resumes else ["codex"]
+        if launch.role != "director":  # which keeps its user's own settings
+            argv += ["--ask-for-approval", "never", *_sandbox(launch)]
+            for folder in (launch.database_folder, *launch.writable):
+                argv += option("--add-dir", folder)
         # The shared daemon would run commands with the first Codex's pane and environment.
         argv += ["--no-daemon"]
         # Otherwise a message cuts off the answer that is streaming.
         argv += ["--disable", "instant_interrupt"]
         # A login shell can reset PATH, and with it which cafleet is found.
         argv += ["--config=allow_login_shell=false"]
-        argv += option("--add-dir", launch.database_folder)
         if not _has_project_config(launch.cwd):
             # Trust switches on a project's own Codex config. With none, its dialog decides nothing.
             argv += [f'--config=projects={{{_toml(launch.cwd)}={{trust_level="trusted"}}}}']
         argv += option("--model", launch.model)
         if launch.effort:
             argv += [f"--config=model_reasoning_effort={launch.effort}"]
-        return Command([*argv, "--", launch.prompt], {})
+        words = launch.conversation if launch.resumes else "", launch.prompt
+        return Command([*argv, "--", *filter(None, words)], {})
+
+    def find_conversation(self, opening: Opening) -> str | None:
+        """Codex takes no id, so this is the first log since then that opens with the prompt."""
+        from pathlib import Path
+
+        logs = Path(self.config_folder()).glob("sessions/*/*/*/rollout-*.jsonl")
+        said = json.dumps(opening.prompt.strip(), ensure_ascii=False)[1:-1]
+        for log in sorted(log for log in logs if log.stat().st_mtime >= opening.at):
+            with suppress(OSError, ValueError, LookupError), log.open(encoding="utf-8") as rows:
+                about = json.loads(next(rows, ""))["payload"]
+                began = datetime.fromisoformat(about["timestamp"]).timestamp()
+                is_ours = about["cwd"] == opening.cwd and began >= opening.at
+                if is_ours and any(said in row for row in islice(rows, 50)):
+                    return str(about["id"])
+        return None
 
 
 def _sandbox(launch: Launch) -> list[str]:
@@ -56,8 +77,10 @@ def _sandbox(launch: Launch) -> list[str]:
         with suppress(OSError):
             os.mkdir(os.path.join(launch.cwd, name))
     names = (*base.PROTECTED_FOLDERS, *base.PROTECTED_FILES)
-    protected = [*(os.path.join(launch.cwd, name) for name in names), *launch.forbidden]
-    access = {path: "read" for path in protected if os.path.exists(path)}
+    roots = (launch.cwd, *launch.writable)
+    protected = [*(os.path.join(root, name) for root in roots for name in names), *launch.forbidden]
+    wanted = dict.fromkeys(protected, "read") | dict(launch.git_access)
+    access = {path: mode for path, mode in wanted.items() if os.path.exists(path)}
     paths = ",".join(f'{_toml(path)}="{mode}"' for path, mode in access.items())
     return [
         # The profile outranks this. A Codex without profiles is still confined by it.

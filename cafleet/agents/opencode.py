@@ -2,10 +2,13 @@
 
 import json
 import os
+from contextlib import closing, suppress
+
+import apsw
 
 from cafleet import settings
 from cafleet.agents import base
-from cafleet.agents.base import Agent, Command, Launch, ScreenRules, option
+from cafleet.agents.base import Agent, Command, Launch, Opening, ScreenRules, option
 from cafleet.errors import CafleetError, UsageError
 
 
@@ -60,19 +63,51 @@ class Opencode(Agent):
             )
 
     def command(self, launch: Launch) -> Command:
-        # These are merged over the preset, and the last rule that matches wins. Edits are named
-        # from the repository's root, and `*` crosses folders.
-        root = base.repository_root(launch.cwd) or "/"
-        here = os.path.join(os.path.relpath(launch.cwd, root), "").removeprefix("./")
-        protected = [*(f"{name}/*" for name in base.PROTECTED_FOLDERS), *base.PROTECTED_FILES]
-        denied = [f"{here}{deeper}{name}" for name in protected for deeper in ("", "*/")]
-        denied += [f"{os.path.relpath(folder, root)}/*" for folder in launch.forbidden]
+        # These are merged over the agent's own, and the last rule that matches wins.
+        outside = (*launch.readable, *launch.writable)
         permission = {
-            "bash": {f"cafleet {verb} *": "allow" for verb in base.VERBS[launch.role]},
-            "external_directory": {f"{folder}/*": "allow" for folder in launch.readable},
-            "edit": {f"{here}*": "allow"} | dict.fromkeys(["../*", *denied], "deny"),
+            "bash": dict.fromkeys(launch.commands, "allow"),
+            "external_directory": {f"{folder}/*": "allow" for folder in outside},
         }
-        config = json.dumps({"agent": {"cafleet": {"permission": permission}}})
-        argv = ["opencode", "--agent", "cafleet", *option("--model", launch.model)]
-        argv += option("--prompt", launch.prompt)
+        agent = "build" if launch.role == "director" else "cafleet"
+        if launch.role == "director":
+            permission["bash"] |= {f"cafleet {verb} *": "ask" for verb in base.ASKED}
+        else:
+            permission["edit"] = _edits(launch)
+        config = json.dumps({"agent": {agent: {"permission": permission}}})
+        argv = ["opencode", "--agent", agent, *option("--model", launch.model)]
+        argv += ["--session", launch.conversation] if launch.resumes else []
+        argv += option("--prompt", launch.prompt or None)
         return Command(argv, {"OPENCODE_CONFIG_CONTENT": config})
+
+    def find_conversation(self, opening: Opening) -> str | None:
+        """opencode takes no id, so this is the first session since then that has the prompt."""
+        data = os.environ.get("XDG_DATA_HOME") or os.path.join(settings.home(), ".local/share")
+        path, flags = os.path.join(data, "opencode/opencode.db"), apsw.SQLITE_OPEN_READONLY
+        with suppress(apsw.Error), closing(apsw.Connection(path, flags=flags)) as db:
+            db.set_busy_timeout(2000)
+            for (session,) in db.execute(
+                """SELECT s.id FROM session s CROSS JOIN part p ON p.session_id = s.id
+                   WHERE s.directory = ? AND s.time_created >= ? AND instr(p.data ->> 'text', ?)
+                   ORDER BY s.time_created LIMIT 1""",
+                (opening.cwd, opening.at * 1000, opening.prompt.strip()),
+            ):
+                return str(session)
+        return None
+
+
+def _edits(launch: Launch) -> dict[str, str]:
+    """Edits are named from the repository's root, and `*` crosses folders."""
+    root = base.repository_root(launch.cwd) or "/"
+
+    def prefix(folder: str) -> str:
+        return os.path.join(os.path.relpath(folder, root), "").removeprefix("./")
+
+    here, *others = map(prefix, (launch.cwd, *launch.writable))
+    protected = [*(f"{name}/*" for name in base.PROTECTED_FOLDERS), *base.PROTECTED_FILES]
+    denied = [
+        f"{at}{deeper}{n}" for at in (here, *others) for n in protected for deeper in ("", "*/")
+    ]
+    denied += [f"{prefix(folder)}*" for folder in launch.forbidden]
+    allowed = {f"{other}*": "allow" for other in others}
+    return {f"{here}*": "allow", "../*": "deny"} | allowed | dict.fromkeys(denied, "deny")

@@ -19,8 +19,9 @@ COLOURS = {"working": "green", "starting": "cyan", "idle": "reset", "unknown": "
 def plain(statuses: list[Status]) -> str:
     def cells(status: Status) -> tuple[object, ...]:
         held = f"; held: {one_line(status.held)}" if status.held else ""
+        branch = f"; {status.worktree}" if status.worktree else ""
         who = status.member_id, one_line(status.name), status.kind
-        return *who, status.state, status.unacked, status.detail + held
+        return *who, status.state, status.unacked, status.detail + held + branch
 
     return table(("ID", "NAME", "KIND", "STATE", "UNREAD", "DETAIL"), list(map(cells, statuses)))
 

@@ -126,7 +126,7 @@ async def status(fleet_id: int, watch: bool, as_json: bool) -> None:
     from cafleet.cli import board
 
     def print_once(rows: list[Status]) -> None:
-        emit(as_json, [row._asdict() for row in rows], lambda: board.plain(rows))
+        emit(as_json, [row.record() for row in rows], lambda: board.plain(rows))
 
     db = store()
     if not watch:

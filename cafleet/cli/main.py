@@ -10,6 +10,9 @@ from cafleet import __version__  # noqa: E402
 from cafleet.cli.program import LazyGroup, execute  # noqa: E402
 
 COMMANDS = {
+    "up": "cafleet.cli.team",
+    "down": "cafleet.cli.team",
+    "init": "cafleet.cli.team",
     "setup": "cafleet.cli.install",
     "doctor": "cafleet.cli.doctor",
     "whoami": "cafleet.cli.whoami",

@@ -23,6 +23,7 @@ from cafleet.cli.program import warn, write
 from cafleet.cli.shapes import member_fields, quoted
 from cafleet.errors import CafleetError
 from cafleet.store import events, members
+from cafleet.store.records import Member
 from cafleet.text import compact_json, duration, one_line, plural
 
 ROSTER_COLUMNS = {"member_id": 9, "name": 13, "kind": 8, "backend": 8, "pane_id": 7, "idle": 4}
@@ -40,6 +41,8 @@ def member() -> None:
 @click.option("--coding-agent", type=AGENT, help="Its agent. The default is the Director's.")
 @click.option("--model", type=bodies.TEXT, help="Passed to the agent.")
 @click.option("--effort", type=bodies.TEXT, help="The agent's reasoning effort.")
+@click.option("--cwd", metavar="DIR", help="Its working directory, inside this project.")
+@click.option("--worktree", is_flag=True, help="Give it a git worktree and a branch of its own.")
 @click.option("--role", type=click.Choice(["monitor"]), help="Make it the fleet's one monitor.")
 @click.option("--supervise", is_flag=True, help="With that role: plain code, and no PROMPT.")
 @bodies.options("PROMPT")
@@ -52,6 +55,8 @@ async def create(
     coding_agent: str | None,
     model: str | None,
     effort: str | None,
+    cwd: str | None,
+    worktree: bool,
     role: str | None,
     supervise: bool,
     text: str | None,
@@ -63,14 +68,14 @@ async def create(
     PROMPT may use {fleet_id}, {member_id}, {director_member_id} and {coding_agent}.
     """
     from cafleet.actors.creation import create_member
-    from cafleet.actors.plans import Plan, working_directory
+    from cafleet.actors.plans import Plan, project_folder
 
     if not supervise:
         bodies.check_one_source(text, file, "PROMPT")
     elif not role or text is not None or file is not None:
         raise click.UsageError("--supervise goes with --role monitor, and takes no PROMPT.")
-    plan = Plan(name, description, coding_agent or "", "", working_directory(), model, effort)
-    plan = plan._replace(role=role or "member", built_in=supervise)
+    plan = Plan(name, description, coding_agent or "", "", project_folder(cwd), model, effort)
+    plan = plan._replace(role=role or "member", built_in=supervise, worktree=worktree)
     read_prompt = str if supervise else partial(bodies.body, text, file)
     made = await create_member(store(), fleet_id, plan, read_prompt)
     record = member_fields(made, "member_id", "name", "registered_at")
@@ -217,3 +222,36 @@ async def ping(member_id: int, as_json: bool) -> None:
             " it will poll its inbox on spawn."
         )
     emit(as_json, record, lambda: text)
+
+
+@member.command()
+@id_argument("member_id")
+@click.option("--fresh", is_flag=True, help="Start from its prompt, in a new conversation.")
+@json_option
+@waits
+async def restart(member_id: int, fresh: bool, as_json: bool) -> None:
+    """Start a member's agent again, with its id, its mail and its conversation."""
+    from cafleet.actors.restart import restart
+
+    _report_restart(as_json, *await restart(store(), member_id, fresh))
+
+
+@member.command()
+@id_argument("member_id")
+@click.option("--allow", type=bodies.NAME, multiple=True, help="A shell command; * is anything.")
+@click.option("--dir", "dirs", metavar="DIR", multiple=True, help="A folder that it may edit.")
+@json_option
+@waits
+async def grant(member_id: int, allow: tuple[str], dirs: tuple[str], as_json: bool) -> None:
+    """Widen what a member may do, and restart it so that this holds."""
+    from cafleet.actors.restart import grant
+
+    if not [*allow, *dirs]:
+        raise click.UsageError("give --allow or --dir.")
+    _report_restart(as_json, *await grant(store(), member_id, allow, dirs))
+
+
+def _report_restart(as_json: bool, again: Member, resumed: bool) -> None:
+    record = {"member_id": again.member_id, "pane_id": again.pane_id, "resumed": resumed}
+    how = "in its conversation" if resumed else "from its prompt"
+    emit(as_json, record, lambda: f"Restarted member {again.name} ({again.pane_id}) {how}.")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cafleet import settings
-from cafleet.actors import plans
+from cafleet.actors import launches
 from cafleet.install import checks
 from cafleet.install.checks import MEMBER_COMMANDS, Finding, Site
 
@@ -96,7 +96,7 @@ def _check_database_folder(site: Site) -> Iterator[Finding]:
     if site.cwd and settings.inside(database, site.cwd):  # writable in the sandbox anyway
         return
     with suppress(OSError):  # the database section tells of a missing or closed folder
-        if not plans.dedicated_folder(database):
+        if not launches.dedicated_folder(database):
             yield Finding(
                 os.path.dirname(database),
                 "holds more than the database, so it is not opened to the sandbox, and a cafleet"

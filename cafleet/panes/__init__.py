@@ -1,6 +1,7 @@
 """Panes and the processes in them. A new multiplexer is one module and a line in BACKENDS."""
 
 import os
+from typing import NamedTuple
 
 from cafleet.errors import MultiplexerError
 from cafleet.panes.base import Location, Multiplexer, Pane
@@ -46,3 +47,21 @@ async def own_location() -> Location:
     if not (view := (await multiplexer.look([pane_id])).views.get(pane_id)):
         raise MultiplexerError(f"{multiplexer.name} has no pane {pane_id} at {multiplexer.socket}")
     return view.location
+
+
+class Site(NamedTuple):
+    """Where a new pane goes."""
+
+    multiplexer: Multiplexer
+    near: Location | None = None
+
+    @classmethod
+    def beside(cls, location: Location) -> "Site":
+        return cls(owner(location.pane), location)
+
+
+async def own_site() -> Site:
+    """Beside the caller; from outside any multiplexer, the user's default tmux server."""
+    if any(os.environ.get(backend.presence_variable) for backend in BACKENDS.values()):
+        return Site.beside(await own_location())
+    return Site(Tmux(""))

@@ -77,6 +77,10 @@ class Multiplexer(ABC):
         """A new pane for argv: beside `near` if there is room, else in a window of the group."""
 
     @abstractmethod
+    async def open_apart(self, near: Location | None, title: str, argv: Sequence[str]) -> Location:
+        """A window of its own for argv: in the session of `near`, or else in a new one."""
+
+    @abstractmethod
     async def launch(self, pane: Pane, argv: Sequence[str]) -> None:
         """Return once argv is the process of a pane that `open` made."""
 
@@ -91,6 +95,10 @@ class Multiplexer(ABC):
     @abstractmethod
     async def announce(self, view: View, text: str) -> None:
         """Show a person a line of cafleet's own, and ring the bell of this pane."""
+
+    @abstractmethod
+    async def show(self, location: Location) -> None:
+        """Bring a pane before the person at this terminal. From outside, that does not return."""
 
     @abstractmethod
     async def close(self, pane: Pane) -> None:

@@ -161,17 +161,20 @@ class Herdr(Multiplexer):
         return False
 
     async def open(self, near: Location, group: str, argv: Sequence[str]) -> Location:
+        if not (room := await self._make_room(near, group)):
+            return await self.open_apart(near, group, argv)
+        where = {"target_pane_id": room[0], "direction": room[1]}
+        return await self._opened("pane.split", "pane", argv, **where)
+
+    async def open_apart(self, near: Location | None, title: str, argv: Sequence[str]) -> Location:
+        if not near:
+            raise MultiplexerError("run this inside a herdr pane")
+        where = {"workspace_id": near.session, "label": title}
+        return await self._opened("tab.create", "root_pane", argv, **where)
+
+    async def _opened(self, method: str, key: str, argv: Sequence[str], **where: str) -> Location:
         script = f"unset {ARGV_VARIABLE}; exec {shlex.join(argv)}"
-        start = {"env": {ARGV_VARIABLE: script}, "focus": False}
-        if room := await self._make_room(near, group):
-            pane_id, direction = room
-            made = await self.call(
-                "pane.split", target_pane_id=pane_id, direction=direction, **start
-            )
-            facts = made["pane"]
-        else:
-            made = await self.call("tab.create", workspace_id=near.session, label=group, **start)
-            facts = made["root_pane"]
+        facts = (await self.call(method, env={ARGV_VARIABLE: script}, focus=False, **where))[key]
         try:
             return self._location(facts["pane_id"], facts, await self._processes(facts["pane_id"]))
         except MultiplexerError:
@@ -247,6 +250,9 @@ class Herdr(Multiplexer):
 
     async def announce(self, view: View, text: str) -> None:
         await self.call("notification.show", title=text, sound="request")
+
+    async def show(self, location: Location) -> None:
+        await self.call("tab.focus", tab_id=location.window)
 
     async def close(self, pane: Pane) -> None:
         with suppress(_NoPaneError, _NoServerError):

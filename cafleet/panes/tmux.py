@@ -19,6 +19,7 @@ from cafleet.screen import Screen
 
 SERVER = "#{pid}-#{start_time}"
 LOCATION = f"{SERVER}\t#{{pane_id}}\t#{{pane_pid}}\t#{{window_id}}\t#{{session_name}}"
+START = ("-d", "-P", "-F", LOCATION, "--")
 OBSTACLES = {
     "pane_in_mode": "the pane is in copy mode",
     "pane_input_off": "the pane's input is switched off",
@@ -30,6 +31,7 @@ FIELDS = (
 )
 GROUP_OPTION = "@cafleet_group"  # marks a window that members spilled into
 MAIN_PANE_WIDTH = 80  # tmux's default for the main-vertical layout
+DETACHED_SIZE = 200, 64
 PANES_PER_CALL = 35  # a command may be 16 KB long
 NO_SERVER = r"no server running|\(No such file or directory\)|server exited|no current target"
 
@@ -52,7 +54,7 @@ class Tmux(Multiplexer):
         if not (binary := shutil.which("tmux")):
             raise MultiplexerError("tmux binary not found on PATH")
         done = await trio.run_process(
-            [binary, "-u", "-S", self.socket, *arguments],
+            [binary, "-u", *(["-S", self.socket] if self.socket else []), *arguments],
             stdin=(stdin or "").encode(),
             capture_stdout=True,
             capture_stderr=True,
@@ -108,7 +110,7 @@ class Tmux(Multiplexer):
         return View(self._location(parts[:5]), screen, program, tty, dead, obstacle)
 
     async def open(self, near: Location, group: str, argv: Sequence[str]) -> Location:
-        start = ["-d", "-P", "-F", LOCATION, "--", *map(_literal, argv)]
+        start = [*START, *map(_literal, argv)]
         facts = "#{session_id} #{window_id} #{window_width} #{window_height} #{window_zoomed_flag}"
         listing = await self.run(
             "list-panes", "-s", "-t", near.pane.id, "-F", f"{facts} #{{{GROUP_OPTION}}}"
@@ -127,6 +129,20 @@ class Tmux(Multiplexer):
         location = self._location(opened.rstrip("\n").split("\t"))
         await self.run("set-option", "-w", "-t", location.window, GROUP_OPTION, group)
         return location
+
+    async def open_apart(self, near: Location | None, title: str, argv: Sequence[str]) -> Location:
+        """With no socket, on the user's default server, which this starts if need be."""
+        if near:
+            session = await self.run("display-message", "-p", "-t", near.pane.id, "#{session_id}")
+            command = ["new-window", "-t", f"{session.strip()}:"]
+        else:
+            width, height = shutil.get_terminal_size(DETACHED_SIZE)
+            name = f"{title}-{os.urandom(2).hex()}"
+            command = ["new-session", "-s", name, "-x", str(width), "-y", str(height)]
+        command += ["-n", title, *START, *map(_literal, argv)]
+        opened = await self.run(*command, ";", "display-message", "-p", "#{socket_path}")
+        fields, socket = opened.splitlines()
+        return Tmux(self.socket or socket)._location(fields.split("\t"))
 
     async def launch(self, pane: Pane, argv: Sequence[str]) -> None:
         """The pane started with it."""
@@ -157,6 +173,12 @@ class Tmux(Multiplexer):
                 bell.write(b"\a")
         for client in (await self.run("list-clients", "-F", "#{client_name}")).splitlines():
             await self.run("display-message", "-c", client, "-d", "15000", text)
+
+    async def show(self, location: Location) -> None:
+        if os.environ.get("TMUX"):
+            await self.run("switch-client", "-t", location.pane.id)
+        else:
+            os.execvp("tmux", ["tmux", "-S", self.socket, "attach", "-t", location.pane.id])
 
     async def close(self, pane: Pane) -> None:
         try:

@@ -78,3 +78,13 @@ def recall(db: Database, fleet_id: int) -> dict[int, Sequence[Any]]:
 def remember(db: Database, member_id: int, memory: Sequence[Any]) -> None:
     with db.transaction():
         db.run(f"REPLACE INTO side_episodes VALUES (?{', ?' * len(memory)})", member_id, *memory)
+
+
+def forget(db: Database, member_id: int) -> None:
+    db.run("DELETE FROM side_episodes WHERE member_id = ?", member_id)
+
+
+def has_finished(db: Database, member_id: int, director_id: int) -> bool:
+    """Whether it has reported on all that it was given, its first prompt included."""
+    owed = mail(db, [member_id], director_id)[member_id].owed
+    return not owed and _reported(db, member_id, director_id, 0)

@@ -78,10 +78,7 @@ class ScriptedModel:
         write(world.home / ".claude.json", json.dumps(claude))
         write(world.home / ".codex/config.toml", CODEX_CONFIG)
         write(world.home / ".config/opencode/opencode.json", json.dumps(OPENCODE_CONFIG))
-        write(world.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
-        write(world.project / "README.md", "ATTACHED-FILE-CONTENT\n")
-        for git in ("init -q -b main", "add .", "commit -q -m Start"):
-            subprocess.run(["git", *git.split()], cwd=world.project, env=world.env, check=True)
+        world.init_git()
 
         as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
         script = 'ip link set lo up && echo && exec "$@"'

@@ -74,6 +74,7 @@ class World:
 
     def run(self, *arguments, input=b"", env=None, cwd=None):
         argv = [self.command, *(a if isinstance(a, bytes) else str(a) for a in arguments)]
+        argv[:0] = self.server_prefix if arguments[:1] == ("up",) else []
         data = input.encode() if isinstance(input, str) else input
         options = self._options(env, cwd)
         done = subprocess.run(argv, input=data, capture_output=True, timeout=120, **options)
@@ -126,6 +127,24 @@ class World:
 
     def panes(self):
         return self.tmux("list-panes", "-a", "-F", "#{pane_id}").split()
+
+    def git(self, *arguments, cwd=None):
+        return subprocess.check_output(["git", *arguments], text=True, **self._options(None, cwd))
+
+    def init_git(self):
+        (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+        (self.project / "README.md").write_text("ATTACHED-FILE-CONTENT\n")
+        for command in ("init -q -b main", "add .", "commit -q -m Start"):
+            self.git(*command.split())
+
+    def outside_tmux(self):
+        """Commands run from a plain terminal, with the default server's socket kept private."""
+        self.env["TMUX_TMPDIR"] = str(self.root)
+        self.socket = self.root / f"tmux-{os.getuid()}/default"
+
+    def member(self, member_id, fleet=1):
+        pane = self.json("member", "show", member_id)["placement"]["mux_pane_id"]
+        return Member(self, member_id, pane, fleet)
 
     def install_puppets(self):
         for agent in AGENTS:

@@ -1,0 +1,103 @@
+"""Starting a member's agent again, in the conversation that it had."""
+
+from collections.abc import Sequence
+
+from cafleet import agents, panes
+from cafleet.actors import launches, plans, prompts, removal, sight
+from cafleet.actors.creation import Creation
+from cafleet.actors.plans import Plan
+from cafleet.actors.typist import point_again
+from cafleet.actors.waiting import holding
+from cafleet.errors import CafleetError
+from cafleet.panes import Site
+from cafleet.store import episodes, locks, members, monitors, private
+from cafleet.store.connection import Database
+from cafleet.store.records import Member
+
+
+class Restart(Creation):
+    restarts = True
+
+    def __init__(
+        self, db: Database, member: Member, plan: Plan, site: Site, fresh: bool = False
+    ) -> None:
+        super().__init__(db, member.fleet_id, plan, site)
+        self.member, self.member_id, self.fresh = member, member.member_id, fresh
+        self.folder = private.of_member(db.real_path, self.member_id)
+        # Not among the unfinished: a restart that is killed leaves its member on the roster.
+        self.marker = self.folder.lock("restart.lock")
+        self.resumed: str | None = None
+
+    async def create(self) -> Member:
+        # While the old pane's lock is held, nobody types there and its closing is no news.
+        async with holding(
+            locks.pane_lock(self.db.real_path, self.member.placement or self.pending)
+        ):
+            return await super().create()
+
+    async def registering(self) -> str:
+        if members.active(self.db, self.member_id) != self.member or not self.marker.take():
+            raise CafleetError(f"member {self.member_id} is being restarted by another command")
+        return "registered"
+
+    async def unseating(self) -> str:
+        if self.plan.role == "monitor":
+            with self.db.transaction():
+                monitors.note_death(self.db, self.fleet_id)
+        await removal.close_seat(self.db, self.member_id)
+        return "unseated"
+
+    async def rendering(self) -> str:
+        ids = self.ids
+        if not self.fresh:
+            self.resumed = launches.conversation(self.db, self.member_id, self.plan)
+        note = prompts.FORGOTTEN_NOTE + (prompts.WORKTREE_NOTE if self.plan.worktree else "")
+        if self.resumed:
+            done = episodes.has_finished(self.db, self.member_id, ids.director_member_id or 0)
+            note = "" if done or self.plan.role == "director" else prompts.RESUMED_NOTE
+        launches.write(self.db, ids, self.plan, self.marker.path, note, self.resumed)
+        with self.db.transaction():
+            episodes.forget(self.db, self.member_id)
+            point_again(self.db, self.member_id)
+        return "rendered"
+
+
+def restartable(db: Database, member_id: int) -> tuple[Member, Plan]:
+    member = members.active(db, member_id)
+    if not (plan := plans.load(db, member.fleet_id, member_id)):
+        raise CafleetError(f"member {member_id} was not started by cafleet, so it cannot restart")
+    if plans.is_caller(db, member_id):
+        raise CafleetError(f"member {member_id} cannot restart itself; run this in another pane")
+    if not plan.built_in:
+        agents.named(plan.agent).check_installed()
+    return member, plan
+
+
+async def site_among(db: Database, team: Sequence[Member]) -> Site:
+    """Beside the first of these that is still running, or else the caller."""
+    sights = await sight.look_at_all(db, team)
+    for seen in (sights[member.member_id] for member in team):
+        if seen.view and not seen.lost:
+            return Site.beside(seen.view.location)
+    return await panes.own_site()
+
+
+async def restart(db: Database, member_id: int, fresh: bool = False) -> tuple[Member, bool]:
+    """The member in its new pane, and whether its conversation was resumed."""
+    member, plan = restartable(db, member_id)
+    others = [one for one in members.roster(db, member.fleet_id) if one != member]
+    again = Restart(db, member, plan, await site_among(db, others), fresh)
+    return await again.create(), bool(again.resumed)
+
+
+async def grant(
+    db: Database, member_id: int, allow: Sequence[str], dirs: Sequence[str]
+) -> tuple[Member, bool]:
+    """An agent reads its permissions only when it starts."""
+    restartable(db, member_id)
+    folder = private.of_member(db.real_path, member_id)
+    folders = [plans.folder_at(path, plans.working_directory()) for path in dirs]
+    before = folder.read("grants") or ((), ())
+    after = [sorted({*old, *new}) for old, new in zip(before, (allow, folders), strict=True)]
+    folder.write("grants", after, durable=True)
+    return await restart(db, member_id)
