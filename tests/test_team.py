@@ -263,6 +263,6 @@ def test_real_agents_resume_their_conversations_and_commit_in_their_worktrees(ba
         assert model.heard(f"meanwhile for {name}") == 1
         latest = [r for r in model.requests() if f"meanwhile for {name}" in r["history"]][-1]
         assert f"touch by-{name}" in latest["history"]
-        assert "You were restarted." in latest["history"], name
+        until(lambda: "You were restarted" in bare.member(ids[names.index(name)]).screen())  # noqa: B023
     assert "not permitted" in model.result_of(bare.member(ids[1]), run="tmux ls 2>&1")
     assert len(bare.json("down", 1)["kept_worktrees"]) == 3

@@ -42,9 +42,9 @@ def write(
     note: str = "",
     resume: str | None = None,
 ) -> None:
-    """`note` follows the prompt, or is all that an agent is told when it resumes a conversation."""
+    """`note` follows the prompt. An agent that resumes a conversation is given neither."""
     folder = private.of_member(db.real_path, ids.member_id)
-    prompt = note if resume else prompts.render(plan.prompt, ids._asdict()) + note
+    prompt = "" if resume else prompts.render(plan.prompt, ids._asdict()) + note
     wanted = _wanted(db, ids.member_id, plan, prompt)
     wanted = wanted._replace(conversation=resume or str(uuid4()), resumes=bool(resume))
     if plan.built_in:

@@ -25,7 +25,7 @@ cafleet skill. The fleet and its monitor are running; `cafleet whoami` gives the
 WORKTREE_NOTE = """
 
 You work in a git worktree, on a branch of your own. Commit with `git add` and `git commit -m`."""
-RESUMED_NOTE = "You were restarted. Resume your work if something was still running."
+RESUMED_NOTE = "[cafleet] You were restarted. Resume your work if something was still running. "
 FORGOTTEN_NOTE = """
 
 You were restarted, and your earlier conversation could not be resumed. Part of this work may \

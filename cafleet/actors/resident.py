@@ -59,7 +59,7 @@ class Resident(Actor):
             return "lost"
         if member.kind == "monitor" and (pid := monitors.died(self.db, member.fleet_id)):
             alerts.monitor_ended(self.db, member.fleet_id, f"its loop (pid {pid}) died")
-        if self._has_mail():
+        if self._has_mail() or private.of_member(self.db.real_path, self.member_id).read("note"):
             return "mail"
         self.holds = 0
         return "quiet"

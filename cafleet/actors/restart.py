@@ -52,10 +52,10 @@ class Restart(Creation):
         if not self.fresh:
             self.resumed = launches.conversation(self.db, self.member_id, self.plan)
         note = prompts.FORGOTTEN_NOTE + (prompts.WORKTREE_NOTE if self.plan.worktree else "")
-        if self.resumed:
-            done = episodes.has_finished(self.db, self.member_id, ids.director_member_id or 0)
-            note = "" if done or self.plan.role == "director" else prompts.RESUMED_NOTE
         launches.write(self.db, ids, self.plan, self.marker.path, note, self.resumed)
+        done = episodes.has_finished(self.db, self.member_id, ids.director_member_id or 0)
+        # Its actor types this: opencode takes no prompt when it resumes.
+        self.folder.write("note", prompts.RESUMED_NOTE if self.resumed and not done else None)
         with self.db.transaction():
             episodes.forget(self.db, self.member_id)
             point_again(self.db, self.member_id)

@@ -68,7 +68,7 @@ class Launch(NamedTuple):
     writable: tuple[str, ...] = ()  # folders outside cwd
     git_access: tuple[tuple[str, str], ...] = ()  # each path, and "write" or "read", for commits
     conversation: str = ""  # an id for a new one, or that of the one to resume
-    resumes: bool = False  # the prompt may then be empty
+    resumes: bool = False  # there is then no prompt
 
     @property
     def commands(self) -> list[str]:

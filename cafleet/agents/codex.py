@@ -51,8 +51,7 @@ class Codex(Agent):
         argv += option("--model", launch.model)
         if launch.effort:
             argv += [f"--config=model_reasoning_effort={launch.effort}"]
-        words = launch.conversation if launch.resumes else "", launch.prompt
-        return Command([*argv, "--", *filter(None, words)], {})
+        return Command([*argv, "--", launch.conversation if launch.resumes else launch.prompt], {})
 
     def find_conversation(self, opening: Opening) -> str | None:
         """Codex takes no id, so this is the first log since then that opens with the prompt."""
