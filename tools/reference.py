@@ -4,13 +4,14 @@ from pathlib import Path
 
 import asyncclick as click
 
+from cafleet.cli.capown.main import capown
 from cafleet.cli.main import cafleet
 from cafleet.machines import TABLES
 from cafleet.machines.diagrams import mermaid
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "`./dev docs` writes this page from the code."
-PROGRAMS = {"cafleet": cafleet}
+PROGRAMS = {"cafleet": cafleet, "capown": capown}
 
 
 def walk(command, name, parent=None):

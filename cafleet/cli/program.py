@@ -6,7 +6,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
@@ -28,7 +28,9 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.modules:
             return None
-        command: click.Command = getattr(import_module(self.modules[cmd_name]), cmd_name)
+        command: click.Command = getattr(
+            import_module(self.modules[cmd_name]), cmd_name.replace("-", "_")
+        )
         gc.freeze()
         gc.enable()
         return command
@@ -36,7 +38,11 @@ class LazyGroup(click.Group):
 
 def write(text: str, descriptor: int = 1) -> None:
     """UTF-8 whatever the locale, and unbuffered, so that what returned has been handed over."""
-    data = memoryview(text.encode(errors="replace"))
+    write_bytes(text.encode(errors="replace"), descriptor)
+
+
+def write_bytes(content: bytes, descriptor: int = 1) -> None:
+    data = memoryview(content)
     while data:
         data = data[os.write(descriptor, data) :]
 
@@ -59,7 +65,10 @@ def warn(text: str) -> None:
         write(inert(text) + "\n", 2)
 
 
-def execute(command: click.Command, name: str) -> NoReturn:
+def execute(
+    command: click.Command, name: str, describe: Callable[[Exception], str] | None = None
+) -> NoReturn:
+    """With `describe`, that words every error, the parser's included."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # A closed standard stream would otherwise be reused for the next file opened.
     while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
@@ -68,15 +77,14 @@ def execute(command: click.Command, name: str) -> NoReturn:
     code: int | str | None = 0
     try:
         # Parsing awaits nothing that suspends, so one step runs it all, and no loop is imported.
-        command.main(prog_name=name).send(None)
+        command.main(prog_name=name, standalone_mode=not describe).send(None)
+    except StopIteration:
+        pass
     except SystemExit as stop:
         code = stop.code
-    except CafleetError as error:
-        warn(f"Error: {error}")
-        code = error.exit_code
-    except OSError as error:
-        warn(f"Error: {error}")
-        code = 1
+    except (CafleetError, OSError, click.ClickException) as error:
+        warn(describe(error) if describe else f"Error: {error}")
+        code = getattr(error, "exit_code", 1)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()

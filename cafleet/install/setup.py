@@ -67,14 +67,7 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
     presets = Path(settings.bundled("presets"))
     with closing(format.connect(path)) as db:
         for agent in chosen:
-            identity, skills = agent.config_folder(), Path(agent.skills_folder())
-            try:
-                with _alone_in(skills):
-                    for name in SKILLS:
-                        replace(presets / "skills" / name, skills / name)
-                    _remove(skills / RETIRED_SKILL)
-            except OSError as error:
-                raise CafleetError(f"failed to install skills into {skills}: {error}") from error
+            identity, skills = agent.config_folder(), install_skills(agent, SKILLS, [RETIRED_SKILL])
             say(f"{agent.name}: installed {', '.join(SKILLS)} (v{__version__}) -> {skills}")
             if agent.preset and (target := agent.preset_path()):
                 try:
@@ -85,6 +78,19 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
                     ) from error
                 say(f"{agent.name}: installed preset (v{__version__}) -> {target}")
             installs.record(db, agent.name, identity, __version__)
+
+
+def install_skills(agent: Agent, names: Collection[str], retired: Collection[str] = ()) -> Path:
+    skills = Path(agent.skills_folder())
+    try:
+        with _alone_in(skills):
+            for name in names:
+                replace(Path(settings.bundled("presets"), "skills", name), skills / name)
+            for name in retired:
+                _remove(skills / name)
+    except OSError as error:
+        raise CafleetError(f"failed to install skills into {skills}: {error}") from error
+    return skills
 
 
 @contextmanager

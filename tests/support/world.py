@@ -50,9 +50,14 @@ class World:
             "TEST_WORLD": str(self.root),
         }
         self.server_prefix = []
+        self.children = []
 
     def close(self):
         """End every process that this world started, which all carry its mark."""
+        for child in self.children:
+            with suppress(psutil.Error):
+                for process in (*psutil.Process(child.pid).children(recursive=True), child):
+                    process.kill()
         for _ in range(2):
             for process in self.processes():
                 with suppress(psutil.Error):

@@ -1,0 +1,81 @@
+"""Where masters keep users, tokens and workers, and how they reach each other."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+
+import trio
+
+from cafleet.remote.protocol import Record, home
+from cafleet.store.connection import Database
+from cafleet.store.private import Folder
+
+
+class Backend(ABC):
+    """Tables of records. The last four methods matter only where there are several masters."""
+
+    @abstractmethod
+    async def get(self, table: str, key: str) -> Record | None: ...
+
+    @abstractmethod
+    async def all(self, table: str) -> dict[str, Record]: ...
+
+    @abstractmethod
+    async def put(self, table: str, key: str, record: Record, *, replace: bool = True) -> bool:
+        """Whether it was stored."""
+
+    @abstractmethod
+    async def delete(self, table: str, key: str) -> bool:
+        """True for exactly one of those who try at once."""
+
+    async def announce(self, worker_id: str, master: bytes, present: bool) -> None:
+        """Say that a worker is connected to a master, or no longer is."""
+        return
+
+    async def locate(self, worker_id: str) -> bytes | None:
+        return None
+
+    async def relay(self, master: bytes, data: bytes) -> bool:
+        """Whether that master was listening."""
+        return False
+
+    async def listen(self, master: bytes, deliver: Callable[[bytes], None]) -> None:
+        await trio.sleep_forever()
+
+
+def open_database(folder: Folder, name: str, schema: str) -> Database:
+    folder.make()
+    os.close(os.open(folder.file(name), os.O_RDONLY | os.O_CREAT, 0o600))
+    db = Database(folder.file(name))
+    db.run(f"PRAGMA journal_mode = WAL; {schema}")
+    return db
+
+
+class Sqlite(Backend):
+    def __init__(self) -> None:
+        schema = "CREATE TABLE IF NOT EXISTS records (kind, key, value, PRIMARY KEY (kind, key))"
+        self.db = open_database(Folder(home("master")), "registry.db", schema)
+
+    async def get(self, table: str, key: str) -> Record | None:
+        value = self.db.value("SELECT value FROM records WHERE kind = ? AND key = ?", table, key)
+        return json.loads(value) if value else None
+
+    async def all(self, table: str) -> dict[str, Record]:
+        rows = self.db.run("SELECT key, value FROM records WHERE kind = ?", table)
+        return {key: json.loads(value) for key, value in rows}
+
+    async def put(self, table: str, key: str, record: Record, *, replace: bool = True) -> bool:
+        sql = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO records VALUES (?, ?, ?)"
+        return bool(self.db.run(f"{sql} RETURNING 1", table, key, json.dumps(record)))
+
+    async def delete(self, table: str, key: str) -> bool:
+        sql = "DELETE FROM records WHERE kind = ? AND key = ? RETURNING 1"
+        return bool(self.db.run(sql, table, key))
+
+
+@asynccontextmanager
+async def opened(url: str | None) -> AsyncIterator[Backend]:
+    with closing((backend := Sqlite()).db):
+        yield backend

@@ -1,0 +1,113 @@
+"""A worker's record of its tasks, and the spool files with their output."""
+
+import os
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from cafleet.remote.backend import open_database
+from cafleet.remote.protocol import UNFINISHED, CapownError, Record
+from cafleet.store.private import Folder
+from cafleet.store.records import now
+
+KEPT_TASKS = 1000
+INPUT_BYTES = 64 << 10
+STREAMS = ("out", "err")
+
+
+class Entry(NamedTuple):
+    task_id: str
+    status: str
+    task_type: str
+    created_at: str
+    updated_at: str
+    exit_code: int | None
+    error: str | None
+    truncated: bool
+    input: bytes  # the start of its command or path
+    input_size: int
+    input_digest: str
+    serial: int = 0  # names its spool files, where letter case might not count
+
+
+COLUMNS = ", ".join(Entry._fields[1:-1])
+SCHEMA = f"CREATE TABLE IF NOT EXISTS tasks (task_id UNIQUE, {COLUMNS}, serial INTEGER PRIMARY KEY)"
+IS_UNFINISHED = f"status IN {UNFINISHED}"
+
+
+class History:
+    def __init__(self, folder: Folder) -> None:
+        self.db, self.spool = open_database(folder, "tasks.db", SCHEMA), folder / "spool"
+        self.spool.make()
+
+    def _select(self, condition: str, *parameters: object) -> list[Entry]:
+        rows = self.db.run(f"SELECT * FROM tasks WHERE {condition}", *parameters)
+        return [Entry(*row) for row in rows]
+
+    def get(self, task_id: str) -> Entry:
+        if not (found := self._select("task_id = ?", task_id)):
+            raise CapownError("task_not_found", f"this worker has no task {task_id}")
+        return found[0]
+
+    def admit(self, task_id: str, task_type: str, text: bytes) -> Entry | None:
+        """None for a task that it already has. The row is on disk before anything runs."""
+        digest = sha256(text).hexdigest()
+        given = text[:INPUT_BYTES], len(text), digest
+        row = task_id, "pending", task_type, now(), now(), None, None, False, *given
+        sql = f"INSERT OR IGNORE INTO tasks VALUES ({'?, ' * len(row)} NULL) RETURNING *"
+        if added := self.db.run(sql, *row):
+            self._forget_before(added[0][-1] - KEPT_TASKS)
+            return Entry(*added[0])
+        if self.get(task_id).input_digest != digest:
+            raise CapownError("schema_invalid", f"task {task_id} exists, with another command")
+        return None
+
+    def _forget_before(self, serial: int) -> None:
+        for entry in self._select(f"serial <= ? AND NOT {IS_UNFINISHED}", serial):
+            for path in self.files(entry):
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+            self.db.run("DELETE FROM tasks WHERE serial = ?", entry.serial)
+
+    def finish(self, entry: Entry) -> None:
+        self.db.run(
+            f"UPDATE tasks SET ({COLUMNS}) = (?{', ?' * (len(entry) - 3)}) WHERE serial = ?",
+            *entry[1:],
+        )
+
+    def unfinished(self) -> list[Entry]:
+        return self._select(f"{IS_UNFINISHED} ORDER BY serial")
+
+    def recent(self, limit: int, every_type: bool) -> list[Entry]:
+        return self._select(
+            "? OR task_type = 'shell' ORDER BY serial DESC LIMIT ?", every_type, limit
+        )
+
+    def files(self, entry: Entry) -> list[str]:
+        return [self.spool.file(f"{entry.serial}.{stream}") for stream in STREAMS]
+
+    def sizes(self, entry: Entry) -> list[int]:
+        return [os.path.getsize(path) if os.path.exists(path) else 0 for path in self.files(entry)]
+
+    def summary(self, entry: Entry) -> Record:
+        record = {
+            key: value
+            for key, value in zip(Entry._fields[:7], entry, strict=False)
+            if value is not None
+        }
+        output, error = self.sizes(entry)
+        return record | {
+            "output_size": output,
+            "error_size": error,
+            "truncated": bool(entry.truncated),
+        }
+
+    def preview(self, entry: Entry, most: int) -> str:
+        """The end of what it has written."""
+        tails = b""
+        for path, size in zip(self.files(entry), self.sizes(entry), strict=True):
+            if size:
+                with open(path, "rb") as file:
+                    file.seek(max(0, size - most))
+                    tails += file.read(most)
+        return tails.decode(errors="replace")
