@@ -102,6 +102,10 @@ class _Connection:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
+    async def receive_some(self, max_bytes: int) -> bytes | bytearray:
+        """More than hypercorn asks for, since each read costs a trip through its protocols."""
+        return await self._stream.receive_some(8 * max_bytes)
+
     async def send_all(self, data: bytes) -> None:
         with trio.move_on_after(self._patience):
             return await self._stream.send_all(data)
