@@ -73,6 +73,21 @@ def process(world, arguments, before=None):
     return measure
 
 
+def filled(world, count, unread=0):
+    """Give a fleet one member, and so many messages between it and the Director."""
+    world.spawn()
+    world.sql(
+        """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)
+           INSERT INTO messages SELECT NULL, 1 + i % 2, 2 - i % 2, at,
+               iif(i > ?1 - 2 * ?2 AND i % 2, 'input_required', 'completed'), at,
+               'complete: report ' || i || iif(i % (?1 / 20), ' as usual', ' with a needle'), at
+           FROM (SELECT i, strftime('%Y-%m-%dT%H:%M:%S+00:00', 1.7e9 + i, 'unixepoch') at FROM n)
+        """,
+        *(count, unread),
+    )
+    return world
+
+
 class Bench(ExitStack):
     def __init__(self, title):
         super().__init__()

@@ -4,6 +4,7 @@ hypercorn's own accept loop ends with the first connection that raises, and it s
 from cancellation. So the loop is ours, and each connection can be cut from outside.
 """
 
+import json
 import socket
 import ssl
 from contextlib import suppress
@@ -15,6 +16,7 @@ from hypercorn.config import Config
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cafleet.errors import CafleetError
@@ -35,6 +37,11 @@ async def body(request: Request) -> bytes:
         if len(received) > REQUEST_BYTES:
             raise TooLargeError
     return bytes(received)
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    """In ASCII, which also carries the lone surrogates that stand for bytes."""
+    return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
 
 
 def bearer(headers: Any) -> str:

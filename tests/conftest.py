@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.real import ScriptedModel
+from tests.support.web import Dashboard
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -39,6 +40,13 @@ def world(bare):
 @pytest.fixture
 def alice(world):
     return world.spawn()
+
+
+@pytest.fixture
+def dashboard(world):
+    server = Dashboard(world)
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ class Creation(Actor):
 
     async def create(self) -> Member:
         if await self.run() == "created":
+            self.leave_trail(self.folder)
             return members.active(self.db, self.member_id)
         primary = next(iter(self.faults.values()))
         category = UsageError if isinstance(primary, UsageError) else CafleetError

@@ -16,7 +16,7 @@ from cafleet.errors import CafleetError
 from cafleet.machines.monitor import MONITOR
 from cafleet.machines.table import FAULTS
 from cafleet.panes import processes
-from cafleet.store import doorbell, fleets, members, monitors
+from cafleet.store import doorbell, fleets, members, monitors, private
 from cafleet.store.connection import Database
 
 
@@ -40,6 +40,7 @@ class Monitor(Actor):
         super().__init__()
         self.db, self.fleet_id, self.cadence = db, fleet_id, cadence
         self.say, self.warn, self.supervisor = say, warn, supervisor
+        self.member = monitors.member(db, fleet_id)
         self.missed = 0
         self.runtime = monitors.Runtime()
         self.next_tick = 0.0
@@ -110,5 +111,7 @@ class Monitor(Actor):
         return "cleared"
 
     def moved(self, source: str, trigger: str, target: str) -> None:
+        if target in ("sleeping", "stopped") and self.member:
+            self.leave_trail(private.of_member(self.db.real_path, self.member.member_id))
         if trigger in FAULTS and target == "sleeping":
             self.warn(f"{source} failed, and is tried again: {self.faults.pop(source)}")

@@ -98,6 +98,8 @@ class Resident(Actor):
         return "recorded"
 
     def moved(self, source: str, trigger: str, target: str) -> None:
+        if target not in ("checking", "delivering"):  # which are on a message's way in
+            self.leave_trail(private.of_member(self.db.real_path, self.member_id))
         reason = str(self.faults[source]) if trigger == FAILED else self.reason
         repeated = (trigger, reason) == self._last_event and trigger != "delivered"
         if source != "starting" and (trigger in ROUTINE or repeated):

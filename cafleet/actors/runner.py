@@ -5,7 +5,9 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import ClassVar, TypeVar
@@ -15,6 +17,7 @@ from transitions import Machine
 
 from cafleet.errors import CafleetError
 from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, State, Table
+from cafleet.store.private import Folder
 
 T = TypeVar("T")
 
@@ -33,9 +36,16 @@ class Actor:
 
     def __init__(self) -> None:
         self.faults: dict[str, CafleetError] = {}  # by state, in order of first occurrence
+        self.trail: deque[tuple[str, str, str]] = deque(maxlen=16)  # its latest transitions
 
     def moved(self, source: str, trigger: str, target: str) -> None:
         """Called after each transition."""
+
+    def leave_trail(self, folder: Folder) -> None:
+        """For the dashboard's diagrams. A member that has been deleted gets none."""
+        with suppress(OSError):
+            if os.path.isdir(folder.path):
+                folder.write(f"trail-{self.table.name}", list(self.trail))
 
     async def run(self) -> str:
         """Drive the machine to a final state, and return that state's name."""
@@ -54,6 +64,7 @@ class Actor:
             if os.environ.get("CAFLEET_TRACE") == "1":
                 step = f"{state.name} --{trigger}--> {model.state}"
                 print(f"[{self.table.name}] {step}", file=sys.stderr)
+            self.trail.append((state.name, trigger, model.state))
             self.moved(state.name, trigger, model.state)
         # Cancellation stays pending, so one that became a trigger now goes on to the caller.
         await trio.lowlevel.checkpoint_if_cancelled()

@@ -65,6 +65,7 @@ class Typist(Actor):
 
     async def type(self) -> Outcome:
         await self.run()
+        self.leave_trail(self.folder)
         if self.outcome:
             return self.outcome
         if isinstance(self.faults.get("locking"), DeadlineError):

@@ -17,7 +17,6 @@ from cafleet.cli.common import (
     waits,
 )
 from cafleet.cli.program import write
-from cafleet.cli.shapes import member_fields
 from cafleet.store import fleets, members
 from cafleet.text import compact_json, one_line
 
@@ -72,7 +71,7 @@ async def create(
     record = {"fleet_id": made.fleet_id, "name": made.name, "created_at": made.created_at}
     keys = ("member_id", "name", "description", "registered_at")
     ids = " ".join(f"{one.kind}={one.member_id}" for one in founders)
-    about = {one.kind: member_fields(one, *keys) for one in founders}
+    about = {one.kind: one.fields(*keys) for one in founders}
     emit(as_json, record | about, lambda: f"{made.fleet_id} {ids}")
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "member": "cafleet.cli.member",
     "message": "cafleet.cli.message",
     "monitor": "cafleet.cli.monitor",
+    "server": "cafleet.cli.server",
     "machines": "cafleet.cli.machines",
     "demo": "cafleet.cli.demo",
     "completion": "cafleet.cli.completion",

@@ -20,7 +20,7 @@ from cafleet.cli.common import (
     waits,
 )
 from cafleet.cli.program import warn, write
-from cafleet.cli.shapes import member_fields, quoted
+from cafleet.cli.shapes import quoted
 from cafleet.errors import CafleetError
 from cafleet.store import events, members
 from cafleet.store.records import Member
@@ -78,7 +78,7 @@ async def create(
     plan = plan._replace(role=role or "member", built_in=supervise, worktree=worktree)
     read_prompt = str if supervise else partial(bodies.body, text, file)
     made = await create_member(store(), fleet_id, plan, read_prompt)
-    record = member_fields(made, "member_id", "name", "registered_at")
+    record = made.fields("member_id", "name", "registered_at")
     agent = record["placement"]["coding_agent"]
     emit(as_json, record, lambda: f"{made.member_id} {name} backend={agent} pane={made.pane_id}")
 
@@ -105,7 +105,7 @@ def show(member_id: int, as_json: bool) -> None:
     """Show one member; in detail with --json."""
     found = members.active(store(), member_id)
     keys = ("member_id", "name", "description", "status", "registered_at", "kind")
-    emit(as_json, member_fields(found, *keys), lambda: f"{member_id} {found.name} {found.status}")
+    emit(as_json, found.fields(*keys), lambda: f"{member_id} {found.name} {found.status}")
 
 
 @member.command("list")
@@ -130,7 +130,7 @@ def list_members(fleet_id: int, as_json: bool) -> None:
         heading = plural(len(roster), "member")
         return "\n  ".join([f"{heading}:", *lines]) if roster else f"{heading}."
 
-    records = [member_fields(m, "member_id", "name", "kind") | a._asdict() for m, a in roster]
+    records = [m.fields("member_id", "name", "kind") | a._asdict() for m, a in roster]
     emit(as_json, records, text)
 
 

@@ -193,9 +193,10 @@ def history(
     as_json: bool,
 ) -> None:
     """Print the end of a fleet's conversation, oldest first."""
-    from cafleet.store.history import page
+    from cafleet.store.history import Query, page, rows
 
-    cut = text_limit()
-    found = page(store(), fleet_id, member_id, search, limit, before)[::-1]
+    cut, db = text_limit(), store()
+    ids = page(db, Query(fleet_id, member_id, search, limit, before))
+    found = [row.message for row in rows(db, ids[::-1])]
     records = [item._asdict() for item in found]
     emit(as_json, records, lambda: envelopes(found, cut, addressed=True) or "No messages found.")

@@ -1,15 +1,7 @@
 """Records as the contract prints them."""
 
-from typing import Any
-
 from cafleet import settings
-from cafleet.store.records import Member, Message
-
-
-def member_fields(member: Member, *keys: str) -> dict[str, Any]:
-    """The named fields in that order, then the placement."""
-    placement = member.placement._asdict() if member.placement else None
-    return {key: getattr(member, key) for key in keys} | {"placement": placement}
+from cafleet.store.records import Message
 
 
 def text_limit() -> int:

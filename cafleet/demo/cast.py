@@ -56,7 +56,9 @@ class Director(StandIn):
         if text != self.prompt:
             return
         self.working = True
-        fleet = cafleet("fleet", "create", "--name", "demo", "--coding-agent", self.agent)
+        fleet = cafleet(
+            "fleet", "create", "--name", "demo", "--coding-agent", self.agent, "--monitor"
+        )
         self.me = fleet["director"]["member_id"]
         self.team = {}
         for name, agent in TEAM.items():

@@ -6,6 +6,7 @@ import site
 import subprocess
 import sys
 import tempfile
+import webbrowser
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -94,3 +95,17 @@ async def play(say: Callable[[str], None]) -> None:
         say(conversation.read_text(encoding="utf-8").rstrip() if conversation.exists() else "")
         if limit.cancelled_caught:
             raise CafleetError(f"the demo did not finish in {DEADLINE_SECONDS} seconds")
+
+
+async def play_on_dashboard(say: Callable[[str], None]) -> None:
+    async with running_team(watched=True) as stage:
+        argv = [*settings.python_module("cafleet"), "server", "--port", "0"]
+        server = await trio.lowlevel.open_process(
+            argv, env=stage.environment, stdout=subprocess.PIPE
+        )
+        assert server.stdout
+        say(url := (await server.stdout.receive_some()).decode().strip())
+        say("Scripted stand-ins, with no model, on the real broker. Ctrl-C ends the demo.")
+        if sys.stdout.isatty():
+            await trio.to_thread.run_sync(webbrowser.open, url, abandon_on_cancel=True)
+        await server.wait()

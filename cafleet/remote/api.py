@@ -22,19 +22,16 @@ from cafleet.remote.calls import SILENCE_SECONDS, Call, Kind
 from cafleet.remote.exchange import Exchange
 from cafleet.remote.protocol import CHUNK_BYTES, HTTP_STATUS, CapownError, Record, field
 from cafleet.remote.registry import Registry
+from cafleet.serving import json_response
 
 FAN_OUT_SECONDS = 5
 STREAMED = ("file_read", "file_write", "task_output")
 
 
-def _json(value: object, status: int = 200) -> Response:
-    return Response(json.dumps(value), status, media_type="application/json")
-
-
 async def _refusal(request: Request, error: Exception) -> Response:
     too_large = isinstance(error, serving.TooLargeError)
     refused = CapownError("schema_invalid", str(error)) if too_large else CapownError.of(error)
-    return _json(refused.record(), 413 if too_large else HTTP_STATUS.get(refused.code, 502))
+    return json_response(refused.record(), 413 if too_large else HTTP_STATUS.get(refused.code, 502))
 
 
 async def _document(request: Request) -> Any:
@@ -74,7 +71,7 @@ class Api:
 
         worker = "/api/workers/{worker_id}"
         routes = [
-            Route("/health", lambda _: _json({"status": "ok"})),
+            Route("/health", lambda _: json_response({"status": "ok"})),
             Route("/api/enrol/{kind}", self.enrol, methods=["POST"]),
             WebSocketRoute("/api/link", self.link),
             for_clients("/api/workers", "GET", self.workers),
@@ -89,21 +86,23 @@ class Api:
         return Starlette(routes=routes, exception_handlers=handlers)
 
     async def unknown(self, request: Request, user: str) -> Response:
-        return _json({"error": "there is no such route", "error_code": "not_found"}, 404)
+        return json_response({"error": "there is no such route", "error_code": "not_found"}, 404)
 
     async def enrol(self, request: Request) -> Response:
         invitation = serving.bearer(request.headers)
         if request.path_params["kind"] == "client":
-            return _json(await self.registry.enrol_client(invitation))
+            return json_response(await self.registry.enrol_client(invitation))
         name = _query(request).get("name", "")
-        return _json(await self.registry.enrol_worker(invitation, name))
+        return json_response(await self.registry.enrol_worker(invitation, name))
 
     async def link(self, socket: WebSocket) -> None:
         authenticate = partial(self.registry.holder, serving.bearer(socket.headers), "worker")
         try:
             worker = await authenticate()
         except CapownError as error:
-            await socket.send_denial_response(_json(error.record(), HTTP_STATUS[error.code]))
+            await socket.send_denial_response(
+                json_response(error.record(), HTTP_STATUS[error.code])
+            )
             return
         await socket.accept()
         with suppress(
@@ -120,7 +119,7 @@ class Api:
         for worker in workers:
             online = await self.exchange.master_of(worker["worker_id"])
             worker["status"] = "online" if online else "offline"
-        return _json(workers)
+        return json_response(workers)
 
     async def _ask(self, worker_id: str, task_type: str, params: Record) -> Any:
         async with self.exchange.call(worker_id, task_type, params) as call:
@@ -132,7 +131,9 @@ class Api:
         if (task_type := field(payload, "task_type", str)) in STREAMED:
             raise CapownError("schema_invalid", f"{task_type} has a route of its own")
         await self.registry.check_owner(user, worker_id)
-        return _json(await self._ask(worker_id, task_type, field(payload, "params", dict, {})))
+        return json_response(
+            await self._ask(worker_id, task_type, field(payload, "params", dict, {}))
+        )
 
     async def pending(self, request: Request, user: str) -> Response:
         found: list[Record] = []
@@ -146,7 +147,7 @@ class Api:
         async with trio.open_nursery() as nursery:
             for worker in workers:
                 nursery.start_soon(ask, worker["worker_id"])
-        return _json(sorted(found, key=lambda task: str(task.get("created_at"))))
+        return json_response(sorted(found, key=lambda task: str(task.get("created_at"))))
 
     async def download(self, task_type: str, request: Request, user: str) -> ASGIApp:
         await self.registry.check_owner(user, worker_id := request.path_params["worker_id"])
@@ -176,7 +177,7 @@ class Api:
                         await call.send_data(bytes(waiting))
                         waiting.clear()
                 call.send(Kind.END)
-            return _json(await _result(call))
+            return json_response(await _result(call))
 
 
 async def _pass_on(call: Call, send: Send) -> None:

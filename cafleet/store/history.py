@@ -3,9 +3,10 @@
 import heapq
 import re
 from itertools import groupby, islice
+from typing import NamedTuple
 
 from cafleet.errors import CafleetError
-from cafleet.store import fleets, messages
+from cafleet.store import fleets, members, messages
 from cafleet.store.connection import Database
 from cafleet.store.records import Message
 
@@ -13,59 +14,76 @@ from cafleet.store.records import Message
 INDEX_BATCH_BYTES = 500_000
 # The index splits at spaces and punctuation, so it cannot find words in scripts that have none.
 INDEXABLE = r"[ -\u0dff]*[^\W_\u0e00-\U0010ffff][ -\u0dff]*"
-SIDES = {"to_member_id": "side_received", "from_member_id": "side_sent"}
+SIDES = ("to_member_id", "from_member_id")
+INDEXES = {
+    ("to_member_id", "created_at"): "side_received",
+    ("from_member_id", "created_at"): "side_sent",
+    ("to_member_id", "status_timestamp"): "idx_messages_to_member_status_ts",
+    ("from_member_id", "status_timestamp"): "idx_messages_from_member_status_ts",
+}
 
 
-def page(
-    db: Database,
-    fleet_id: int,
-    member_id: int | None = None,
-    search: str | None = None,
-    limit: int = 50,
-    before: int | None = None,
-) -> list[Message]:
-    """The newest messages first, starting just before a given one."""
-    fleets.get(db, fleet_id)
-    everyone = [r[0] for r in db.run("SELECT member_id FROM members WHERE fleet_id = ?", fleet_id)]
-    if member_id is not None and member_id not in everyone:
-        raise CafleetError(f"Member {member_id} not found")
-    start = messages.get(db, before) if before is not None else None
-    if search and search.strip():
-        found = _search(db, fleet_id, member_id, search.split(), limit, start)
-    else:
-        lanes = [("to_member_id", member) for member in everyone]
-        lanes = lanes if member_id is None else [(side, member_id) for side in SIDES]
-        found = _latest(db, lanes, limit, start)
-    return [messages.get(db, message_id) for message_id in found]
+class Query(NamedTuple):
+    fleet_id: int
+    member_id: int | None = None
+    search: str | None = None
+    limit: int = 50
+    before: int | None = None  # the last message of the page before
+    sides: tuple[str, ...] = SIDES  # of the member's messages
+    order: str = "created_at"
 
 
-def _latest(
-    db: Database, lanes: list[tuple[str, int]], limit: int, start: Message | None
-) -> list[int]:
-    """Messages name no fleet, so this merges its members' indexes, reading only what it keeps."""
-    position = (start.created_at, start.message_id) if start else ("~", 0)
+def page(db: Database, query: Query) -> list[int]:
+    """Ids, the newest first."""
+    fleets.get(db, query.fleet_id)
+    everyone = [member.member_id for member in members.ever_in(db, query.fleet_id)]
+    member = members.find(db, query.member_id or 0)
+    if query.member_id is not None and not (member and member.fleet_id == query.fleet_id):
+        raise CafleetError(f"Member {query.member_id} not found")
+    start = messages.get(db, query.before) if query.before is not None else None
+    if words := (query.search or "").split():
+        return _search(db, query, words)
+    lanes = [("to_member_id", member) for member in everyone]
+    if query.member_id is not None:
+        lanes = [(side, query.member_id) for side in query.sides]
+    # Messages name no fleet, so this merges its members' indexes, reading only what it keeps.
+    order = query.order
+    position = (getattr(start, order), start.message_id) if start else ("~", 0)
     cursors = [
         db.each(
-            f"""SELECT created_at, message_id FROM messages INDEXED BY {SIDES[side]}
-                WHERE {side} = ? AND (created_at, message_id) < (?, ?)
-                ORDER BY created_at DESC, message_id DESC""",
+            f"""SELECT {order}, message_id FROM messages INDEXED BY {INDEXES[side, order]}
+                WHERE {side} = ? AND ({order}, message_id) < (?, ?)
+                ORDER BY {order} DESC, message_id DESC""",
             *(member_id, *position),
         )
         for side, member_id in lanes
     ]
     # A note to oneself is in two lanes.
     distinct = groupby(heapq.merge(*cursors, reverse=True))
-    return [message_id for (_, message_id), _ in islice(distinct, limit)]
+    return [message_id for (_, message_id), _ in islice(distinct, query.limit)]
 
 
-def _search(
-    db: Database,
-    fleet_id: int,
-    member_id: int | None,
-    words: list[str],
-    limit: int,
-    start: Message | None,
-) -> list[int]:
+class Row(NamedTuple):
+    message: Message
+    notified: bool
+    broadcast_id: int | None
+
+
+def rows(db: Database, message_ids: list[int], characters: int | None = None) -> list[Row]:
+    """In the order given, with their bodies cut to so many characters."""
+    columns = messages.COLUMNS.replace(
+        "text", f"substr(text, 1, {characters})" if characters else "text"
+    )
+    found = db.run(
+        f"""SELECT {columns}, notified_at IS NOT NULL, broadcast_id
+            FROM json_each(?) CROSS JOIN messages ON messages.message_id = value
+            LEFT JOIN side_broadcasts USING (message_id)""",
+        str(message_ids),
+    )
+    return [Row(messages.decode(row[:-2]), bool(row[-2]), row[-1]) for row in found]
+
+
+def _search(db: Database, query: Query, words: list[str]) -> list[int]:
     indexed = [word for word in words if re.fullmatch(INDEXABLE, word)]
     scanned = [word for word in words if word not in indexed]
     source, key, match = "messages m", "m.message_id", []
@@ -74,15 +92,22 @@ def _search(
         # Quoted, a word is never query syntax.
         match = [" ".join('"{}"*'.format(word.replace('"', '""')) for word in indexed)]
         source, key = "side_search(?) s CROSS JOIN messages m ON m.message_id = s.rowid", "s.rowid"
-    rows = db.run(
+    found = db.run(
         f"""SELECT {key} FROM {source} CROSS JOIN members r ON r.member_id = m.to_member_id
             WHERE {key} < ? AND r.fleet_id = ?
                 AND coalesce(?, m.to_member_id) IN (m.from_member_id, m.to_member_id)
                 {"AND instr(m.text, ?) " * len(scanned)}
             ORDER BY {key} DESC LIMIT ?""",
-        *(*match, start.message_id if start else 2**63 - 1, fleet_id, member_id, *scanned, limit),
+        *(
+            *match,
+            query.before or 2**63 - 1,
+            query.fleet_id,
+            query.member_id,
+            *scanned,
+            query.limit,
+        ),
     )
-    return [row[0] for row in rows]
+    return [row[0] for row in found]
 
 
 def catch_up(db: Database) -> None:

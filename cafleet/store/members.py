@@ -57,6 +57,18 @@ def roster(db: Database, fleet_id: int) -> list[Member]:
     return [_member(row) for row in db.run(sql, fleet_id)]
 
 
+def ever_in(db: Database, fleet_id: int) -> list[Member]:
+    """The active members, and the others that have sent or been sent anything."""
+    rows = db.run(
+        f"""{SELECT} WHERE m.fleet_id = ? AND (m.status = 'active'
+                OR EXISTS (SELECT 1 FROM messages WHERE to_member_id = m.member_id)
+                OR EXISTS (SELECT 1 FROM messages WHERE from_member_id = m.member_id))
+            ORDER BY m.member_id""",
+        fleet_id,
+    )
+    return list(map(_member, rows))
+
+
 def activity(db: Database, member_id: int) -> Activity:
     (row,) = db.run(
         """SELECT (SELECT max(created_at) FROM messages WHERE from_member_id = ?1),

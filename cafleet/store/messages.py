@@ -81,6 +81,11 @@ def unread_count(db: Database, member_id: int) -> int:
     return count
 
 
+def oldest_unread_at(db: Database, member_id: int) -> str | None:
+    at: str | None = db.value(f"SELECT min(created_at) {UNREAD} AND to_member_id = ?", member_id)
+    return at
+
+
 def ack(db: Database, message_id: int) -> Message:
     with db.transaction():
         message = get(db, message_id)

@@ -1,7 +1,7 @@
 """The rows, with their fields in the order that the JSON output gives them."""
 
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cafleet.errors import CafleetError
 
@@ -55,6 +55,11 @@ class Member(NamedTuple):
     @property
     def pane_id(self) -> str | None:
         return self.placement.mux_pane_id if self.placement else None
+
+    def fields(self, *keys: str) -> dict[str, Any]:
+        """The named fields in that order, then the placement."""
+        placement = self.placement._asdict() if self.placement else None
+        return {key: getattr(self, key) for key in keys} | {"placement": placement}
 
 
 class Message(NamedTuple):
