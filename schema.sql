@@ -145,6 +145,25 @@ CREATE TABLE IF NOT EXISTS side_episodes (
     resume_at REAL
 ) STRICT;
 
+-- What a member on another machine has sent, by its own token, so that a retry stores nothing.
+CREATE TABLE IF NOT EXISTS side_receipts (
+    member_id INTEGER NOT NULL,
+    token TEXT NOT NULL,
+    message_id INTEGER NOT NULL,
+    PRIMARY KEY (member_id, token)
+) WITHOUT ROWID;
+
+-- On that machine, the database is a mirror of this one member's mail, and has an outbox.
+CREATE TABLE IF NOT EXISTS side_mirror (member_id INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS side_outbox (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    token TEXT NOT NULL,
+    to_member_id INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    awaited INTEGER NOT NULL DEFAULT 1,
+    answer TEXT
+);
+
 -- Filled when somebody searches, not by a trigger, so that a send pays nothing for it.
 CREATE VIRTUAL TABLE IF NOT EXISTS side_search
     USING fts5 (text, content = '', columnsize = 0, tokenize = 'unicode61 remove_diacritics 2');

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.harness import Bench
 
-SUITES = ("verbs", "delivery", "reception", "monitoring", "team", "capown", "dashboard")
+SUITES = ("verbs", "delivery", "reception", "monitoring", "team", "capown", "dashboard", "remote")
 
 chosen = sys.argv[1:] or SUITES
 if unknown := set(chosen) - set(SUITES):

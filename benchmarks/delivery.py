@@ -8,10 +8,10 @@ from tests.support.world import until
 IDLE_SECONDS = 35  # longer than the actor's periodic check
 
 
-def to_enter(member, command):
+def to_enter(world, member, command):
     def measure():
         before, start = len(member.lines()), time.time()
-        member.world.ok(*command.split())
+        world.ok(*command.split())
         return until(lambda: member.log("line", "at")[before:])[-1] - start
 
     return measure
@@ -20,8 +20,8 @@ def to_enter(member, command):
 def run(bench):
     mine, theirs = bench.ours().spawn(), bench.peer().create()
     send = "message send --from-member-id 1 --to-member-id"
-    ours = to_enter(mine, f"{send} {mine.id} hello")
-    peer = to_enter(theirs, f"{send} {theirs.id} --fleet-id 1 --text hello")
+    ours = to_enter(mine.world, mine, f"{send} {mine.id} hello")
+    peer = to_enter(theirs.world, theirs, f"{send} {theirs.id} --fleet-id 1 --text hello")
     bench.faster("process start to Enter", *medians(ours, peer))
 
     actor = mine.actor()

@@ -12,11 +12,11 @@ from tests.support import capown
 from tests.support.world import until
 
 
-@pytest.fixture
-def master(bare):
-    machine = capown.master(bare)
+@pytest.fixture(params=["sqlite", "redis"])
+def master(bare, request):
+    machine = capown.master(bare, env=capown.Redis(bare).env if request.param == "redis" else {})
     yield machine
-    assert "Traceback" not in machine.log()
+    assert "Traceback" not in machine.log(), machine.log()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import trio
 
 from cafleet import agents, panes
-from cafleet.actors import launcher, launches, plans, prompts, seats, worktrees
+from cafleet.actors import hosts, launcher, launches, plans, prompts, seats, worktrees
 from cafleet.actors.plans import Plan
 from cafleet.actors.runner import Actor
 from cafleet.actors.waiting import holding
@@ -85,8 +85,7 @@ class Creation(Actor):
         return "branched"
 
     async def rendering(self) -> str:
-        note = prompts.WORKTREE_NOTE if self.plan.worktree else ""
-        launches.write(self.db, self.ids, self.plan, self.marker.path, note)
+        launches.write(self.db, self.ids, self.plan, self.marker.path)
         plans.save(self.db, self.fleet_id, self.member_id, self.plan)
         return "rendered"
 
@@ -108,6 +107,7 @@ class Creation(Actor):
 
     async def placing(self) -> str:
         program = seats.BUILT_IN if self.plan.built_in else self.plan.agent
+        program = seats.LINK if self.plan.host else program
         seats.save(
             self.db, seats.Seat(self.member_id, self.location.pane, program, True, time.time())
         )
@@ -183,6 +183,16 @@ def inherited_agent(db: Database, fleet: Fleet) -> str:
     )
 
 
+async def check_startable(plan: Plan) -> None:
+    if plan.host:
+        hosts.check_approved(plan.host)
+        await hosts.ask(plan.host, do="check", plan=plan._replace(prompt="")._asdict())
+    elif not plan.built_in:
+        agents.named(plan.agent).check_installed()
+        if plan.worktree:
+            await worktrees.repository(plan.cwd)
+
+
 async def create_member(
     db: Database, fleet_id: int, plan: Plan, read_prompt: Callable[[], str]
 ) -> Member:
@@ -193,6 +203,5 @@ async def create_member(
     monitors.check_room(db, fleet_id, plan.role)
     plan = plan._replace(agent=agent.name, prompt=read_prompt())
     near = await panes.own_location()
-    if not plan.built_in:
-        agent.check_installed()
+    await check_startable(plan)
     return await Creation(db, fleet_id, plan, Site.beside(near)).create()

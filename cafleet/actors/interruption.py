@@ -3,6 +3,7 @@
 import trio
 
 from cafleet import panes
+from cafleet.actors import hosts
 from cafleet.actors.typist import Typist, point_again
 from cafleet.agents import echo
 from cafleet.errors import CafleetError
@@ -78,17 +79,13 @@ class Interrupter(Typist):
         raise CafleetError(f"{noun} was not dispatched to {who}: {cause}")
 
 
-def _target(db: Database, member_id: int, action: str, refusal: str) -> Member:
+async def interrupt(db: Database, member_id: int, text: str, *, shell: bool) -> Member:
     if members.active(db, member_id).kind == "director":
-        raise CafleetError(f"cannot {refusal} the Director's own pane")
-    return members.placed(db, member_id, action)
-
-
-async def prompt(db: Database, member_id: int, text: str) -> Member:
-    member = _target(db, member_id, "prompt", "prompt")
-    return await Interrupter(db, member, text, shell=False).dispatch("prompt")
-
-
-async def execute(db: Database, member_id: int, command: str) -> Member:
-    member = _target(db, member_id, "exec", "exec in")
-    return await Interrupter(db, member, command, shell=True).dispatch("native command")
+        raise CafleetError(f"cannot {'exec in' if shell else 'prompt'} the Director's own pane")
+    member = members.placed(db, member_id, "exec" if shell else "prompt")
+    if hosts.is_remote(db, member_id):
+        await hosts.ask_beside(db, member_id, do="interrupt", text=text, shell=shell)
+        return member
+    return await Interrupter(db, member, text, shell=shell).dispatch(
+        "native command" if shell else "prompt"
+    )

@@ -28,57 +28,68 @@ exec {git} -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=false "$
 """
 
 
-def conversation(db: Database, member_id: int, plan: Plan) -> str | None:
-    """The agent's id for the conversation that this member had."""
-    opening = private.of_member(db.real_path, member_id).read("opening")
-    return agents.named(plan.agent).find_conversation(Opening(*opening)) if opening else None
-
-
-def write(
-    db: Database,
-    ids: prompts.Ids,
-    plan: Plan,
-    marker: str,
-    note: str = "",
-    resume: str | None = None,
-) -> None:
-    """`note` follows the prompt. An agent that resumes a conversation is given neither."""
+def write(db: Database, ids: prompts.Ids, plan: Plan, marker: str, how: str = "new") -> bool:
+    """`how` is new, fresh, resume or rejoin. Returns whether a conversation goes on."""
     folder = private.of_member(db.real_path, ids.member_id)
-    prompt = "" if resume else prompts.render(plan.prompt, ids._asdict()) + note
-    wanted = _wanted(db, ids.member_id, plan, prompt)
+    allow, dirs = folder.read("grants") or ((), ())
+    plan = plan._replace(allow=(*plan.allow, *allow), dirs=(*plan.dirs, *dirs))
+    prompt = prompts.render(plan.prompt, ids._asdict())
+    if plan.host:
+        return _write_link(db, ids, plan, marker, how)
+    prompt += prompts.WORKTREE_NOTE if plan.worktree else ""
+    prompt += prompts.FORGOTTEN_NOTE if how != "new" else ""
+    agent, opening = agents.named(plan.agent), folder.read("opening")
+    resume = agent.find_conversation(Opening(*opening)) if opening and how != "fresh" else None
+    wanted = _wanted(db, ids.member_id, plan, "" if resume else prompt)
     wanted = wanted._replace(conversation=resume or str(uuid4()), resumes=bool(resume))
-    if plan.built_in:
-        supervise = ["monitor", str(ids.fleet_id), "--supervise"]
-        command = Command([*settings.python_module("cafleet"), *supervise], {})
-    else:
-        command = agents.named(plan.agent).command(wanted)
+    supervise = [*settings.python_module("cafleet"), "monitor", str(ids.fleet_id), "--supervise"]
+    command = Command(supervise, {}) if plan.built_in else agent.command(wanted)
     if not (resume or plan.built_in):
         opening = Opening(wanted.conversation, wanted.prompt, wanted.cwd, time.time())
         folder.write("opening", opening, durable=True)
+    if plan.role != "director":
+        reach = "\n".join([wanted.cwd, *wanted.readable, *wanted.writable])
+        command.environment.update(
+            {settings.REACH_VARIABLE: reach, settings.ROLE_VARIABLE: plan.role}
+        )
+    _write_command(db, folder, plan, command, wanted.cwd, marker)
+    return bool(resume)
+
+
+def _write_link(db: Database, ids: prompts.Ids, plan: Plan, marker: str, how: str) -> bool:
+    """The other machine makes the agent's own launch, from the plan."""
+    folder = private.of_member(db.real_path, ids.member_id)
+    key = (folder.read("post") or {}).get("key") or os.urandom(6).hex()
+    post = {"host": plan.host, "key": key, "fleet_id": ids.fleet_id, "plan": plan._asdict()}
+    folder.write("post", post | {"launch": os.urandom(8).hex(), "how": how}, durable=True)
+    folder.forget("sight")
+    argv = [*settings.python_module("cafleet.actors.link"), db.real_path, str(ids.member_id)]
+    ssh_agent = {name: os.environ[name] for name in ["SSH_AUTH_SOCK"] if name in os.environ}
+    _write_command(db, folder, plan, Command(argv, ssh_agent), settings.home(), marker)
+    return how in ("resume", "rejoin")
+
+
+def _write_command(
+    db: Database, folder: private.Folder, plan: Plan, command: Command, cwd: str, marker: str
+) -> None:
     forwarded = _forwarded()
     environment = {name: os.environ[name] for name in forwarded if name in os.environ}
     if "CAFLEET_DATABASE_URL" in environment:
         environment["CAFLEET_DATABASE_URL"] = settings.URL_SCHEME + db.path
     environment |= command.environment | {
         "PATH": os.pathsep.join([_own_bin(folder, plan), os.environ.get("PATH", os.defpath)]),
-        "PWD": wanted.cwd,
+        "PWD": cwd,
         MARK_VARIABLE: os.urandom(8).hex(),
     }
-    if plan.role != "director":
-        reach = wanted.cwd, *wanted.readable, *wanted.writable
-        environment |= {
-            settings.REACH_VARIABLE: "\n".join(reach),
-            settings.ROLE_VARIABLE: plan.role,
-        }
     sessions = (agent.session_variables for agent in agents.AGENTS.values())
     launch = {
         "argv": command.argv,
-        "cwd": wanted.cwd,
+        "cwd": cwd,
         "environment": environment,
         "unset": "|".join([STALE_IDS, *forwarded, *sessions]),
         "database": db.real_path,
         "unfinished": marker,
-        "resident": plan.role != "director",
+        "resident": plan.role != "director" and not plan.host,
     }
     folder.write("launch", launch)
 
@@ -89,9 +100,8 @@ def _wanted(db: Database, member_id: int, plan: Plan, prompt: str) -> Launch:
     if len(prompt.encode()) > MAX_INLINE_PROMPT_BYTES or "\0" in prompt:
         path = (folder / "shared").write_text("prompt.md", prompt)
         prompt = f"Your instructions are in the file {path}\nRead all of it, then follow it."
-    allow, dirs = folder.read("grants") or ((), ())
     worktree = worktrees.load(db, member_id)
-    cwd, writable = worktree.counterpart(plan.cwd) if worktree else plan.cwd, (*plan.dirs, *dirs)
+    cwd, writable = worktree.counterpart(plan.cwd) if worktree else plan.cwd, plan.dirs
     for root in (cwd, *writable):
         # A teammate could have put a link in its place.
         if not os.path.isdir(root) or os.path.realpath(root) != root:
@@ -107,7 +117,7 @@ def _wanted(db: Database, member_id: int, plan: Plan, prompt: str) -> Launch:
         database_folder=dedicated_folder(db.real_path),
         readable=tuple(readable),
         forbidden=tuple(forbidden),
-        allow=(*plan.allow, *allow),
+        allow=plan.allow,
         writable=writable,
         git_access=worktree.access() if worktree else (),
     )

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from cafleet import actors
 from cafleet.errors import CafleetError
-from cafleet.store import deliveries, doorbell, members
+from cafleet.store import deliveries, doorbell, members, messages, mirror
 from cafleet.store.connection import Database
 from cafleet.store.records import Member, Message
 
 VERDICT_SECONDS = 4.0
+LINK_SECONDS = 25.0
 
 
 class Verdict(NamedTuple):
@@ -32,6 +33,27 @@ def not_notified(message_id: int, member_id: int, cause: object) -> str:
         f"message {message_id} was not notified to member {member_id}: {cause}; the next send to"
         f" member {member_id} or the next message wait retries it."
     )
+
+
+def send(db: Database, from_id: int, to_id: int, text: str) -> tuple[Message | None, Verdict]:
+    """There is no message yet where a member on another machine cannot reach home."""
+    if mirror.owner(db) is None:
+        sent = messages.send(db, from_id, to_id, text)
+        return sent, verdicts(db, [sent])[0]
+    mirror.check_self(db, from_id)
+    deadline = time.monotonic() + LINK_SECONDS
+    with doorbell.listen(db.real_path, doorbell.verdict(from_id)) as bell:
+        token = mirror.post(db, to_id, text)
+        while True:
+            late = time.monotonic() >= deadline
+            if (reply := mirror.collect(db, token, last_time=late)) or late:
+                break
+            bell.wait(1)
+    if not reply:
+        return None, Verdict(False, "The link home is down; it will be sent, do not resend.")
+    if "error" in reply:
+        raise CafleetError(reply["error"])
+    return Message(*reply["message"]), Verdict(*reply["verdict"])
 
 
 def verdicts(db: Database, sent: Sequence[Message]) -> list[Verdict]:

@@ -3,6 +3,7 @@
 import re
 
 from cafleet import agents
+from cafleet.actors import hosts
 from cafleet.actors.typist import Outcome, Typist
 from cafleet.errors import CafleetError
 from cafleet.store import members, messages
@@ -15,6 +16,11 @@ LOOKALIKES = {"\t": "⏎", "`": "ˋ", "$(": "$﹙", "|": "│"}
 
 
 async def ping(db: Database, member: Member) -> Outcome:
+    if hosts.is_remote(db, member.member_id):
+        try:
+            return Outcome(*await hosts.ask_beside(db, member.member_id, do="ping"))
+        except (CafleetError, OSError) as error:
+            return Outcome("failed", str(error))
     line = f"cafleet message poll {member.member_id} — then resume {RESUME}"
     return await Typist(db, member, line).type()
 

@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     allow: tuple[str, ...] = ()
     dirs: tuple[str, ...] = ()
     listed: bool = False  # in a team file, under its name
+    host: str | None = None  # cwd and dirs are then paths on that machine, as the user gave them
 
 
 def for_monitor(agent: str, prompt: str | None = None, model: str | None = None) -> Plan:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from cafleet import panes
-from cafleet.actors import plans, seats, sight, worktrees
+from cafleet.actors import hosts, plans, seats, sight, worktrees
 from cafleet.actors.launcher import MARK_VARIABLE
 from cafleet.actors.runner import Actor, DeadlineError
 from cafleet.actors.waiting import acquire
@@ -112,9 +112,9 @@ class FleetRemoval(_Removal):
 
 
 class MemberRemoval(_Removal):
-    def __init__(self, db: Database, member_id: int) -> None:
+    def __init__(self, db: Database, member_id: int, *, prune: bool = True) -> None:
         super().__init__(db)
-        self.member_id = member_id
+        self.member_id, self.prune = member_id, prune
         self.closed: Location | None = None
         self.fate = "killed"
 
@@ -136,7 +136,6 @@ class MemberRemoval(_Removal):
         return "closed"
 
     async def tidying(self) -> str:
-        private.of_member(self.db.real_path, self.member_id).remove()
         if self.closed:
             await panes.owner(self.closed.pane).tidy(self.closed)
         return "tidied"
@@ -156,7 +155,10 @@ class MemberRemoval(_Removal):
         if fault := self.faults.get("deregistering"):
             closed = f"pane {pane} was closed, but deregister failed: {fault}"
             raise CafleetError(closed) if self.closed else fault
-        remarks = [await worktrees.remove(self.db, self.member_id)]
+        # What is left until now, `down` can still find after a crash.
+        remarks = [await hosts.recall(self.db, self.member_id)]
+        private.of_member(self.db.real_path, self.member_id).remove()
+        remarks += [await worktrees.remove(self.db, self.member_id)] if self.prune else []
         if fault := self.faults.get("tidying"):
             remarks.append(
                 f"Member {self.member_id} was deregistered; optional layout restoration failed:"

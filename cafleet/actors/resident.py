@@ -121,7 +121,7 @@ async def live(database: str, member_id: int) -> None:
     if taken.cancelled_caught:
         return
     db = connect(database)
-    if seat := seats.load(db, member_id):
+    if (seat := seats.load(db, member_id)) and seat.agent != seats.LINK:
         with doorbell.listen(database, doorbell.actor(member_id)) as bell:
             await Resident(db, seat, bell).run()
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from cafleet import agents, panes
+from cafleet import panes
 from cafleet.actors import launches, plans, prompts, removal, sight
-from cafleet.actors.creation import Creation
+from cafleet.actors.creation import Creation, check_startable
 from cafleet.actors.plans import Plan
 from cafleet.actors.typist import point_again
 from cafleet.actors.waiting import holding
@@ -16,17 +16,17 @@ from cafleet.store.records import Member
 
 
 class Restart(Creation):
+    """`how` is fresh or resume; or rejoin, which leaves running an agent on another machine."""
+
     restarts = True
 
-    def __init__(
-        self, db: Database, member: Member, plan: Plan, site: Site, fresh: bool = False
-    ) -> None:
+    def __init__(self, db: Database, member: Member, plan: Plan, site: Site, how: str) -> None:
         super().__init__(db, member.fleet_id, plan, site)
-        self.member, self.member_id, self.fresh = member, member.member_id, fresh
+        self.member, self.member_id, self.how = member, member.member_id, how
         self.folder = private.of_member(db.real_path, self.member_id)
         # Not among the unfinished: a restart that is killed leaves its member on the roster.
         self.marker = self.folder.lock("restart.lock")
-        self.resumed: str | None = None
+        self.resumed = False
 
     async def create(self) -> Member:
         # While the old pane's lock is held, nobody types there and its closing is no news.
@@ -49,10 +49,7 @@ class Restart(Creation):
 
     async def rendering(self) -> str:
         ids = self.ids
-        if not self.fresh:
-            self.resumed = launches.conversation(self.db, self.member_id, self.plan)
-        note = prompts.FORGOTTEN_NOTE + (prompts.WORKTREE_NOTE if self.plan.worktree else "")
-        launches.write(self.db, ids, self.plan, self.marker.path, note, self.resumed)
+        self.resumed = launches.write(self.db, ids, self.plan, self.marker.path, self.how)
         done = episodes.has_finished(self.db, self.member_id, ids.director_member_id or 0)
         # Its actor types this: opencode takes no prompt when it resumes.
         self.folder.write("note", prompts.RESUMED_NOTE if self.resumed and not done else None)
@@ -68,8 +65,6 @@ def restartable(db: Database, member_id: int) -> tuple[Member, Plan]:
         raise CafleetError(f"member {member_id} was not started by cafleet, so it cannot restart")
     if plans.is_caller(db, member_id):
         raise CafleetError(f"member {member_id} cannot restart itself; run this in another pane")
-    if not plan.built_in:
-        agents.named(plan.agent).check_installed()
     return member, plan
 
 
@@ -85,8 +80,9 @@ async def site_among(db: Database, team: Sequence[Member]) -> Site:
 async def restart(db: Database, member_id: int, fresh: bool = False) -> tuple[Member, bool]:
     """The member in its new pane, and whether its conversation was resumed."""
     member, plan = restartable(db, member_id)
+    await check_startable(plan._replace(worktree=False))
     others = [one for one in members.roster(db, member.fleet_id) if one != member]
-    again = Restart(db, member, plan, await site_among(db, others), fresh)
+    again = Restart(db, member, plan, await site_among(db, others), "fresh" if fresh else "resume")
     return await again.create(), bool(again.resumed)
 
 
@@ -94,9 +90,11 @@ async def grant(
     db: Database, member_id: int, allow: Sequence[str], dirs: Sequence[str]
 ) -> tuple[Member, bool]:
     """An agent reads its permissions only when it starts."""
-    restartable(db, member_id)
+    _, plan = restartable(db, member_id)
     folder = private.of_member(db.real_path, member_id)
-    folders = [plans.folder_at(path, plans.working_directory()) for path in dirs]
+    folders = (
+        dirs if plan.host else [plans.folder_at(path, plans.working_directory()) for path in dirs]
+    )
     before = folder.read("grants") or ((), ())
     after = [sorted({*old, *new}) for old, new in zip(before, (allow, folders), strict=True)]
     folder.write("grants", after, durable=True)

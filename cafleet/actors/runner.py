@@ -15,6 +15,7 @@ from typing import ClassVar, TypeVar
 import trio
 from transitions import Machine
 
+from cafleet.actors.waiting import first_error
 from cafleet.errors import CafleetError
 from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, State, Table
 from cafleet.store.private import Folder
@@ -106,7 +107,7 @@ async def until_terminated(operation: Callable[[], Awaitable[T]], service: bool 
                 result = await operation()
                 nursery.cancel_scope.cancel()
         except BaseExceptionGroup as group:
-            raise _first(group) from None
+            raise first_error(group) from None
         finally:
             for number in () if service else received:
                 signal.signal(number, signal.SIG_DFL)
@@ -114,7 +115,3 @@ async def until_terminated(operation: Callable[[], Awaitable[T]], service: bool 
     if received:
         raise SystemExit(0)
     return result
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

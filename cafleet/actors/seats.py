@@ -18,6 +18,7 @@ from cafleet.store.connection import Database
 from cafleet.store.records import Member, Placement, now
 
 BUILT_IN = "cafleet"  # the "agent" of a monitor that is plain code
+LINK = "ssh"  # and of the pane that shows a member on another machine
 
 
 class Seat(NamedTuple):

@@ -15,6 +15,7 @@ from cafleet.errors import CafleetError
 from cafleet.panes import processes
 from cafleet.panes.base import Survey, View
 from cafleet.screen import Screen
+from cafleet.store import private
 from cafleet.store.connection import Database
 from cafleet.store.records import Member
 
@@ -35,6 +36,7 @@ class Sight(NamedTuple):
     seat: Seat | None = None
     view: View | None = None  # only of a pane that is the member's own
     reading: Reading | None = None
+    progress: int | None = None  # a checksum of the conversation, where a screen could be read
 
     @property
     def lost(self) -> bool:
@@ -88,6 +90,8 @@ def judge(db: Database, seat: Seat, survey: Survey) -> Sight:
     if survey.server_of(pane) != pane.server:
         fate = "was restarted" if survey.server else "is no longer running"
         return Sight("gone", f"its {pane.backend} server {fate}", seat=seat)
+    if not view and seat.agent == seats.LINK and (last := _reported(db, seat))[0] == "exited":
+        return Sight("exited", last[1], seat=seat)
     if not view:
         return Sight("exited", f"its agent has ended and pane {pane.id} has closed", seat=seat)
     if view.location.pane != pane:
@@ -121,6 +125,9 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
 
     if seat.agent == seats.BUILT_IN:
         return Sight("working", "supervising, in plain code", "it has no agent", seat, view)
+    if seat.agent == seats.LINK:
+        state, detail, progress = _reported(db, seat)
+        return Sight(state, detail, "its link is starting", seat, view, None, progress)
     agent = agents.named(seat.agent)
     found = _read(seat, view.screen)
     if not seat.process:
@@ -140,7 +147,13 @@ def _judge_occupant(db: Database, seat: Seat, view: View) -> Sight:
         obstacle = detail if state == "blocked" else "its agent is still starting"
     elif not found.focused:
         obstacle = obstacle or "a menu has the cursor"
-    return Sight(state, detail, obstacle, seat, view, found)
+    return Sight(state, detail, obstacle, seat, view, found, found.progress)
+
+
+def _reported(db: Database, seat: Seat) -> tuple[str, str, int | None]:
+    """What the link last heard from the member's own machine."""
+    report = private.of_member(db.real_path, seat.member_id).read("sight")
+    return tuple(report) if report else ("starting", "its link is starting", None)
 
 
 def _read(seat: Seat, screen: Screen) -> Reading:

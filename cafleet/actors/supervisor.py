@@ -60,7 +60,7 @@ class Supervisor:
             observation = Observation(
                 *(member.member_id, row.state, row.detail),
                 *(
-                    seen.reading and seen.reading.progress,
+                    seen.progress,
                     row.held,
                     doorbell.inbox(member.member_id) in heard,
                 ),

@@ -9,9 +9,9 @@ from os import fsencode
 
 import trio
 
-from cafleet import agents, panes
-from cafleet.actors import plans, seats, sight, worktrees
-from cafleet.actors.creation import Creation
+from cafleet import panes
+from cafleet.actors import hosts, plans, seats, sight, worktrees
+from cafleet.actors.creation import Creation, check_startable
 from cafleet.actors.plans import Plan
 from cafleet.actors.removal import FleetRemoval, MemberRemoval, close_seat
 from cafleet.actors.restart import Restart, site_among
@@ -54,10 +54,10 @@ class Up:
         self.errors: list[str] = []
 
     async def run(self) -> Fleet:
+        # A machine that is away must not keep the rest of a team from coming back.
         for plan in (self.team.director, *self.team.members):
-            agents.named(plan.agent).check_installed()
-        if isolated := next((plan for plan in self.team.members if plan.worktree), None):
-            await worktrees.repository(isolated.cwd)
+            if not plan.host:
+                await check_startable(plan)
         async with holding(records(self.db, self.team).lock("up.lock")):
             unfinished.sweep(self.db)
             if not (fleet := await self._existing()):
@@ -111,7 +111,9 @@ class Up:
             site = await site_among(
                 db, members.roster(db, fleet_id)[:1] if role != "director" else roster
             )
-            jobs: list[Creation] = [Restart(db, one, active[one.member_id], site) for one in again]
+            jobs: list[Creation] = [
+                Restart(db, one, active[one.member_id], site, "rejoin") for one in again
+            ]
             async with trio.open_nursery() as nursery:
                 for job in (*jobs, *(Creation(db, fleet_id, plan, site) for plan in new)):
                     nursery.start_soon(self._start, job)
@@ -133,9 +135,9 @@ class Up:
             if not (edited := wanted.pop((plan.role, plan.name), None)):
                 self.say(f"{who} is no longer in the file: cafleet member delete {member_id}")
                 continue
-            fixed = {key: getattr(plan, key) for key in ("agent", "cwd", "worktree")}
+            fixed = {key: getattr(plan, key) for key in ("agent", "cwd", "worktree", "host")}
             if edited._replace(**fixed) != edited:
-                self.say(f"{who} keeps its agent, folder and worktree until it is deleted.")
+                self.say(f"{who} keeps its agent and its place until it is deleted.")
                 edited = plan._replace(allow=edited.allow, dirs=edited.dirs)
             if edited != plan:
                 plans.save(self.db, fleet_id, member_id, edited)
@@ -146,6 +148,8 @@ class Up:
 
     async def _start(self, job: Creation) -> None:
         try:
+            if job.plan.host and not job.restarts:
+                await check_startable(job.plan)
             member = await job.create()
         except CafleetError as error:
             self.errors.append(f"{job.plan.name}: {error}")
@@ -163,6 +167,8 @@ async def _clear_away(db: Database, fleet_id: int, say: Say, keep: set[int]) -> 
     for member_id in plans.of_fleet(db, fleet_id).keys() - keep:
         if not plans.is_caller(db, member_id):
             await close_seat(db, member_id)
+            if remark := await hosts.recall(db, member_id):
+                say(remark)
             private.of_member(db.real_path, member_id).remove()
     kept = []
     for member_id, tree in worktrees.of_fleet(db, fleet_id).items():
@@ -178,7 +184,8 @@ async def down(db: Database, fleet_id: int, say: Say) -> tuple[int, list[str]]:
     started, roster = plans.of_fleet(db, fleet_id), members.roster(db, fleet_id)
 
     async def stop(member: Member) -> None:
-        await MemberRemoval(db, member.member_id).delete()
+        if remark := (await MemberRemoval(db, member.member_id, prune=False).delete()).remark:
+            say(remark)
         say(f"Stopped {member.name} (member {member.member_id}).")
 
     for role in ("monitor", "member"):

@@ -10,7 +10,7 @@ from shutil import which
 from typing import Any, NamedTuple
 
 from cafleet import agents, limits
-from cafleet.actors import plans, prompts
+from cafleet.actors import hosts, plans, prompts
 from cafleet.actors.plans import Plan
 from cafleet.agents.base import repository_root
 from cafleet.errors import CafleetError, UsageError
@@ -18,7 +18,7 @@ from cafleet.errors import CafleetError, UsageError
 DEFAULT_NAME = "cafleet.toml"
 AGENT_KEYS = dict.fromkeys(("coding_agent", "model", "effort", "prompt", "prompt_file"), str)
 MEMBER_KEYS: dict[str, type] = {
-    **dict.fromkeys(("name", "description", "cwd"), str),
+    **dict.fromkeys(("name", "description", "cwd", "host"), str),
     **AGENT_KEYS,
     "worktree": bool,
     "allow": list,
@@ -137,20 +137,34 @@ class _Reader:
         with _about("description"):
             description = limits.description(table.get("description", name))
         plan = self._plan(table, name, default_agent, f"Your part: {_literal(description)}\n{WAIT}")
+        with _about("allow"):
+            allow = tuple(map(limits.name, table.get("allow", ())))
+        self.widenings += [f"{name} may run: {pattern}" for pattern in allow]
+        plan = plan._replace(
+            description=description, allow=allow, worktree=table.get("worktree", False)
+        )
+        plan = self._elsewhere(plan, table) if "host" in table else self._here(plan, table)
+        self.widenings += [f"{name} may edit: {folder}" for folder in plan.dirs]
+        return plan
+
+    def _here(self, plan: Plan, table: dict[str, Any]) -> Plan:
         with _about("cwd"):
             cwd = plans.folder_at(table.get("cwd", "."), self.project)
         with _about("dirs"):
             dirs = tuple(plans.folder_at(path, self.project) for path in table.get("dirs", ()))
-        with _about("allow"):
-            allow = tuple(map(limits.name, table.get("allow", ())))
-        if (worktree := table.get("worktree", False)) and not repository_root(cwd):
+        if plan.worktree and not repository_root(cwd):
             raise UsageError(f"worktree: {cwd} is in no git repository; run git init and commit")
-        edited = dirs if plans.is_in_project(cwd, self.project) else (cwd, *dirs)
-        self.widenings += [f"{name} may run: {pattern}" for pattern in allow]
-        self.widenings += [f"{name} may edit: {folder}" for folder in edited]
-        return plan._replace(
-            description=description, cwd=cwd, worktree=worktree, allow=allow, dirs=dirs
+        if not plans.is_in_project(cwd, self.project):
+            self.widenings.append(f"{plan.name} may edit: {cwd}")
+        return plan._replace(cwd=cwd, dirs=dirs)
+
+    def _elsewhere(self, plan: Plan, table: dict[str, Any]) -> Plan:
+        with _about("host"):
+            host, cwd = hosts.destination(table["host"]), table.get("cwd", "")
+        self.widenings.append(
+            f"{plan.name} runs on {host}, which this approves, in {cwd or 'cafleet-work'}"
         )
+        return plan._replace(host=host, cwd=cwd, dirs=(*table.get("dirs", ()),))
 
     def _plan(self, table: dict[str, Any], name: str, default_agent: str, prompt: str) -> Plan:
         chosen = table.get("coding_agent", "").lower() or default_agent or installed_agent()

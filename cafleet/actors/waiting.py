@@ -38,4 +38,9 @@ async def first_of(*waits: Callable[[], Awaitable[object]]) -> None:
             for wait in waits:
                 nursery.start_soon(race, wait)
     except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
+        raise first_error(group) from None
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Out of however many nurseries, so that a plain `except` catches it."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -23,7 +23,7 @@ VERBS = {
     ),
 }
 # A Director that cafleet starts is asked before these, whatever else its user allows.
-ASKED = ("member prompt", "member exec", "member grant", "member restart", "up", "down")
+ASKED = ("member prompt", "member exec", "member grant", "member restart", "host", "up", "down")
 # What a member with a worktree may run. Given -m, git reads no message from a file.
 COMMITTING = ("git status *", "git add *", "git commit -m *", "git commit -am *")
 

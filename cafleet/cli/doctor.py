@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import asyncclick as click
@@ -19,12 +20,21 @@ HEADER = ("coding agent", "path", "source", "setup")
 
 
 @click.command()
+@click.option("--host", metavar="DEST", help="Check that other machine instead.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(host: str | None, as_json: bool) -> None:
     """Check the multiplexer, the database and each coding agent. Exit 1 if any is broken."""
     from cafleet.install.doctor import diagnose  # `cafleet --help` need not import trio
+    from cafleet.install.host_checks import examine
 
     check_role()
+    if host is not None:
+        checks = actors.run(partial(examine, host))
+        issues = sum(not check.ok for check in checks)
+        record = {"host": host, "checks": [check._asdict() for check in checks], "issues": issues}
+        lines = (f"{'✓' if c.ok else '✗'} {c.name}: {one_line(c.detail)}" for c in checks)
+        emit(as_json, record, lambda: "\n".join(lines))
+        sys.exit(1 if issues else 0)
     report = actors.run(diagnose)
     emit(as_json, _record(report), lambda: _text(report))
     sys.exit(1 if any(report.issues.values()) else 0)

@@ -21,6 +21,8 @@ COMMANDS = {
     "message": "cafleet.cli.message",
     "monitor": "cafleet.cli.monitor",
     "server": "cafleet.cli.server",
+    "host": "cafleet.cli.hosts",
+    "link": "cafleet.cli.hosts",
     "machines": "cafleet.cli.machines",
     "demo": "cafleet.cli.demo",
     "completion": "cafleet.cli.completion",

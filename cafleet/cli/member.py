@@ -42,6 +42,7 @@ def member() -> None:
 @click.option("--model", type=bodies.TEXT, help="Passed to the agent.")
 @click.option("--effort", type=bodies.TEXT, help="The agent's reasoning effort.")
 @click.option("--cwd", metavar="DIR", help="Its working directory, inside this project.")
+@click.option("--host", metavar="DEST", help="Run it on this approved machine; --cwd is there.")
 @click.option("--worktree", is_flag=True, help="Give it a git worktree and a branch of its own.")
 @click.option("--role", type=click.Choice(["monitor"]), help="Make it the fleet's one monitor.")
 @click.option("--supervise", is_flag=True, help="With that role: plain code, and no PROMPT.")
@@ -56,6 +57,7 @@ async def create(
     model: str | None,
     effort: str | None,
     cwd: str | None,
+    host: str | None,
     worktree: bool,
     role: str | None,
     supervise: bool,
@@ -74,7 +76,10 @@ async def create(
         bodies.check_one_source(text, file, "PROMPT")
     elif not role or text is not None or file is not None:
         raise click.UsageError("--supervise goes with --role monitor, and takes no PROMPT.")
-    plan = Plan(name, description, coding_agent or "", "", project_folder(cwd), model, effort)
+    if host and role:
+        raise click.UsageError("a monitor runs on this machine, so it takes no --host.")
+    folder = (cwd or "") if host else project_folder(cwd)
+    plan = Plan(name, description, coding_agent or "", "", folder, model, effort, host=host)
     plan = plan._replace(role=role or "member", built_in=supervise, worktree=worktree)
     read_prompt = str if supervise else partial(bodies.body, text, file)
     made = await create_member(store(), fleet_id, plan, read_prompt)
@@ -158,7 +163,9 @@ async def prompt(member_id: int, text: str, as_json: bool) -> None:
     """Interrupt a member and submit one line as its user would."""
     from cafleet.actors import interruption
 
-    target = await interruption.prompt(store(), member_id, limits.input_line(text, "text"))
+    target = await interruption.interrupt(
+        store(), member_id, limits.input_line(text, "text"), shell=False
+    )
     record = {"member_id": member_id, "pane_id": target.pane_id, "text": text}
     said = f"Sent prompt {quoted(text)} to member {target.name} ({target.pane_id})."
     emit(as_json, record, lambda: said)
@@ -176,7 +183,9 @@ async def execute(member_id: int, text: str | None, file: str | None, as_json: b
     bodies.check_one_source(text, file, "COMMAND")
     db = store()
     command = re.sub(r"\r?\n\Z", "", bodies.read(file)) if file is not None else text or ""
-    target = await interruption.execute(db, member_id, limits.input_line(command, "command"))
+    target = await interruption.interrupt(
+        db, member_id, limits.input_line(command, "command"), shell=True
+    )
     assert target.placement
     record = {
         "member_id": member_id,

@@ -11,11 +11,17 @@ from cafleet.cli.common import ID, check_role, emit, id_argument, json_option, s
 from cafleet.cli.program import warn, write_within
 from cafleet.cli.shapes import envelopes, text_limit
 from cafleet.errors import CafleetError
-from cafleet.store import messages
+from cafleet.store import messages, mirror
+from cafleet.store.connection import Database
 from cafleet.text import compact_json, plural
 
 SECONDS = click.IntRange(1, 1800)
 from_option = click.option("--from-member-id", type=ID, required=True, help="The sender.")
+
+
+def _inbox_of(member_id: int) -> Database:
+    mirror.check_self(db := store(), member_id)
+    return db
 
 
 @click.group()
@@ -34,12 +40,12 @@ def send(
     """Store a message and have it typed into the recipient's pane."""
     bodies.check_one_source(text, file)
     limit, db = text_limit(), store()
-    sent = messages.send(db, from_member_id, to_member_id, bodies.body(text, file))
-    (verdict,) = mail.verdicts(db, [sent])
+    sent, verdict = mail.send(db, from_member_id, to_member_id, bodies.body(text, file))
     if verdict.remark:
         warn(verdict.remark)
-    record = {"message": sent._asdict(), "notification_sent": verdict.notified}
-    emit(as_json, record, lambda: "Message sent.\n" + envelopes([sent], limit))
+    record = {"message": sent and sent._asdict(), "notification_sent": verdict.notified}
+    said = "Message sent.\n" + envelopes([sent], limit) if sent else "Message queued."
+    emit(as_json, record, lambda: said)
 
 
 @message.command()
@@ -68,7 +74,7 @@ def broadcast(from_member_id: int, text: str | None, file: str | None, as_json: 
 def poll(member_id: int, as_json: bool) -> None:
     """List a member's unread messages, newest first."""
     limit = text_limit()
-    unread = messages.poll(store(), member_id)
+    unread = messages.poll(_inbox_of(member_id), member_id)
     records = [item._asdict() for item in unread] if as_json else None
     emit(as_json, records, lambda: envelopes(unread, limit) or "No messages found.")
 
@@ -108,7 +114,7 @@ def wait(member_id: int, timeout: int, as_json: bool) -> None:
     """Block until a member has unread messages. Acknowledges none."""
     from cafleet.actors.reception import Wait
 
-    limit, waiter = text_limit(), Wait(store(), member_id)
+    limit, waiter = text_limit(), Wait(_inbox_of(member_id), member_id)
     try:
         unread = waiter.until_mail(timeout)
     except CafleetError:
@@ -136,7 +142,7 @@ def listen(member_id: int, timeout: int | None) -> None:
     """Stream a member's unread messages as JSON lines. Acknowledges none."""
     from cafleet.actors.reception import stream
 
-    for record, deadline in stream(store(), member_id, timeout):
+    for record, deadline in stream(_inbox_of(member_id), member_id, timeout):
         try:
             write_within(compact_json(record) + "\n", deadline)
         except OSError as error:
@@ -174,7 +180,7 @@ def receive(member_id: int, timeout: int, as_json: bool) -> None:
         }
         emit(as_json, record, partial(text, batch))
 
-    receive_batch(store(), member_id, timeout, show_batch)
+    receive_batch(_inbox_of(member_id), member_id, timeout, show_batch)
 
 
 @message.command()

@@ -63,6 +63,7 @@ def _set_up(team: "Team") -> Database:
 
 
 def _approve(db: Database, team: "Team", yes: bool) -> None:
+    from cafleet.actors import hosts
     from cafleet.actors.team import records
 
     asked = [team.digest, *team.widenings]  # a link can change what the same text means
@@ -78,6 +79,8 @@ def _approve(db: Database, team: "Team", yes: bool) -> None:
         if os.read(0, 1024).strip().lower() not in (b"y", b"yes"):
             raise CafleetError("nothing was started")
     records(db, team).write("approved", asked, durable=True)
+    for host in {plan.host for plan in team.members if plan.host}:
+        hosts.set_approval(host, True)
 
 
 @click.command()

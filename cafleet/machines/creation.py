@@ -4,7 +4,7 @@ from cafleet.machines.table import FAULTS, TERMINATED, Guard, State, Table, on
 
 FOUNDING = Guard("its fleet is new", lambda creation: creation.founds)
 RESTARTING = Guard("restart", lambda creation: creation.restarts)
-ISOLATED = Guard("worktree", lambda creation: creation.plan.worktree)
+ISOLATED = Guard("worktree", lambda creation: creation.plan.worktree and not creation.plan.host)
 STOPPED = (*FAULTS, TERMINATED)
 
 CREATION = Table(

@@ -5,16 +5,19 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from importlib.util import find_spec
 
 import trio
 
-from cafleet.remote.protocol import Record, home
+from cafleet.remote.protocol import CapownError, Record, home
 from cafleet.store.connection import Database
 from cafleet.store.private import Folder
 
 
 class Backend(ABC):
     """Tables of records. The last four methods matter only where there are several masters."""
+
+    shared = False
 
     @abstractmethod
     async def get(self, table: str, key: str) -> Record | None: ...
@@ -77,5 +80,17 @@ class Sqlite(Backend):
 
 @asynccontextmanager
 async def opened(url: str | None) -> AsyncIterator[Backend]:
-    with closing((backend := Sqlite()).db):
-        yield backend
+    if not url:
+        with closing((embedded := Sqlite()).db):
+            yield embedded
+        return
+    if not url.startswith(("redis://", "rediss://", "unix://")):
+        raise CapownError("schema_invalid", "--backend takes a URL such as redis://host:6379")
+    if not find_spec("coredis"):
+        raise CapownError(
+            "execution_failed", "that backend needs: pip install '.[redis]', in a clone"
+        )
+    from cafleet.remote import redis
+
+    async with redis.opened(url) as shared:
+        yield shared

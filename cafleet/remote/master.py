@@ -47,7 +47,7 @@ async def running(
     name = socket.gethostname() if host in ("0.0.0.0", "::") else host
     endpoint = Endpoint(url or serving.origin("https" if tls else "http", name, port), pin)
     addresses.Address.parse(endpoint.url, ())
-    await backend.put("masters", f"{socket.gethostname()} {home()}", endpoint._asdict())
+    await backend.put("masters", endpoint.url if backend.shared else "only", endpoint._asdict())
     exchange = Exchange(backend)
     app = Api(Registry(backend), exchange).app()
     async with trio.open_nursery() as nursery:
@@ -77,13 +77,14 @@ async def configure_client(
     try:
         settings = config.load(file)
         await registry.holder(settings.token, "client")
-        if endpoint.url in settings.masters or len(settings.masters) > 1:
-            return True
     except CapownError:
         if os.path.exists(file) and not replace:
             return False
         settings = config.Config([], await registry.issue("client", DEFAULT_USER), [])
-    config.save(file, settings._replace(masters=[endpoint.url], pins=pins))
+    if endpoint.url not in settings.masters or not {*pins} <= {*settings.pins}:
+        others = settings if backend.shared else config.Config([], "", [])
+        urls = [endpoint.url, *(url for url in others.masters if url != endpoint.url)]
+        config.save(file, settings._replace(masters=urls, pins=sorted({*pins, *others.pins})))
     return True
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import trio
 import trio_websocket
 
-from cafleet.actors.waiting import first_of
+from cafleet.actors.waiting import first_error, first_of
 from cafleet.remote.addresses import Address
 from cafleet.remote.calls import HEARTBEAT, SILENCE_SECONDS, Call, Frame, Kind, Switchboard, outbox
 from cafleet.remote.client import CONNECT_SECONDS
@@ -117,7 +117,7 @@ class _Link:
                 nursery.start_soon(self._write, socket)
                 await self._read(socket, nursery)
         except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise first_error(group) from None
         finally:
             self.board.hang_up("")
             raw.socket.close()

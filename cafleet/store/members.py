@@ -116,7 +116,7 @@ def deregister(db: Database, member_id: int) -> None:
                WHERE member_id = ? AND status = 'active'""",
             *(now(), member_id),
         )
-        for table in ("member_placements", "side_holds", "side_episodes"):
+        for table in ("member_placements", "side_holds", "side_episodes", "side_receipts"):
             db.run(f"DELETE FROM {table} WHERE member_id = ?", member_id)
         db.run("UPDATE side_monitors SET active = 0 WHERE member_id = ?", member_id)
         db.ring(doorbell.actor(member_id), doorbell.inbox(member_id), doorbell.verdict(member_id))

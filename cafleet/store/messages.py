@@ -49,6 +49,16 @@ def send(db: Database, from_id: int, to_id: int, text: str) -> Message:
     return Message(message_id, from_id, to_id, at, "input_required", at, text)
 
 
+def send_once(db: Database, from_id: int, to_id: int, text: str, token: str) -> Message:
+    with db.transaction():
+        sql = "SELECT message_id FROM side_receipts WHERE member_id = ? AND token = ?"
+        if message_id := db.value(sql, from_id, token):
+            return get(db, message_id)
+        sent = send(db, from_id, to_id, text)
+        db.run("INSERT INTO side_receipts VALUES (?, ?, ?)", from_id, token, sent.message_id)
+    return sent
+
+
 def broadcast(db: Database, from_id: int, text: str) -> list[Message]:
     """One message for every other member that can read it."""
     with db.transaction():

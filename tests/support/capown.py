@@ -2,9 +2,13 @@
 
 import json
 import shlex
+import shutil
 import socket
 import subprocess
+import threading
 import tomllib
+
+import pytest
 
 from tests.support.world import CAFLEET, until
 
@@ -71,6 +75,34 @@ class Machine:
 
     def sees(self, status):
         until(lambda: self.json("workers")[0]["status"] == status, 30)
+
+
+class Redis:
+    """With its defaults, apart from where it listens."""
+
+    def __init__(self, world, address="127.0.0.1", prefix=()):
+        self.world, port = world, free_port()
+        server = shutil.which("valkey-server") or shutil.which("redis-server")
+        if not server:
+            pytest.skip("neither Valkey nor Redis is installed")
+        self.argv = [
+            *prefix,
+            server,
+            "--bind",
+            address,
+            "--port",
+            str(port),
+            "--requirepass",
+            "test",
+        ]
+        self.env = {"CAPOWN_BACKEND": f"redis://:test@{address}:{port}"}
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self.argv, cwd=self.world.root, stdout=subprocess.PIPE)
+        self.world.children.append(self.process)
+        assert any(b"eady to accept" in line for line in self.process.stdout)
+        threading.Thread(target=self.process.stdout.read, daemon=True).start()
 
 
 def master(world, name="master", *options, **more):

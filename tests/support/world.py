@@ -49,7 +49,7 @@ class World:
             "SHELL": "/bin/sh",
             "TEST_WORLD": str(self.root),
         }
-        self.server_prefix = []
+        self.prefix, self.server_prefix = [], []
         self.children = []
 
     def close(self):
@@ -79,7 +79,7 @@ class World:
 
     def run(self, *arguments, input=b"", env=None, cwd=None):
         argv = [self.command, *(a if isinstance(a, bytes) else str(a) for a in arguments)]
-        argv[:0] = self.server_prefix if arguments[:1] == ("up",) else []
+        argv[:0] = self.server_prefix if arguments[:1] == ("up",) else self.prefix
         data = input.encode() if isinstance(input, str) else input
         options = self._options(env, cwd)
         done = subprocess.run(argv, input=data, capture_output=True, timeout=120, **options)
@@ -90,7 +90,7 @@ class World:
     def start(self, *arguments, env=None, cwd=None, **streams):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
         return subprocess.Popen(
-            [self.command, *map(str, arguments)],
+            [*self.prefix, self.command, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             text=True,
             **streams,

@@ -28,7 +28,7 @@ function monitorCard(fleet) {
   const controls = h(
     "fieldset",
     { disabled: true },
-    h("label", {}, "Wake interval, in seconds", interval),
+    h("label", {}, "Wake interval (s)", interval),
     h("button", {}, "Save"),
     h("button", { type: "button", onclick: wake }, "Wake now"),
   );
