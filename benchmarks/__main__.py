@@ -5,7 +5,17 @@ from importlib import import_module
 
 from benchmarks.harness import Bench
 
-SUITES = ("verbs", "delivery", "reception", "monitoring", "team", "capown", "dashboard", "remote")
+SUITES = (
+    "verbs",
+    "delivery",
+    "reception",
+    "monitoring",
+    "team",
+    "capown",
+    "dashboard",
+    "remote",
+    "limits",
+)
 
 chosen = sys.argv[1:] or SUITES
 if unknown := set(chosen) - set(SUITES):
