@@ -15,6 +15,7 @@ SUITES = (
     "dashboard",
     "remote",
     "limits",
+    "soak",
 )
 
 chosen = sys.argv[1:] or SUITES

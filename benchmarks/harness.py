@@ -31,7 +31,7 @@ def install(name, *requirement):
 @cache
 def our_command():
     TOOLS.mkdir(exist_ok=True)
-    return install("bench-ours", "--reinstall-package", "cafleet", REPOSITORY)
+    return install("bench-ours", "--reinstall-package", "cafleet", f"{REPOSITORY}[redis]")
 
 
 @cache

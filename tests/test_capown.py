@@ -111,7 +111,7 @@ def test_edit(local):
     assert f"its hash is now {digest}" in edit(old="two", expected_hash="0")[2]
     assert "2 occurrences" in edit(old="oo")[2]
     assert "CRLF" in edit(old="one\ntwo")[2]
-    assert (edit(old="")[0], edit(old=1)[0], path.read_bytes()) == (2, 2, content)
+    assert (edit(old="")[0], edit(old="two", dryrun=True)[0], path.read_bytes()) == (2, 2, content)
     assert edit(old="two", expected_hash=digest)[1] == b"ok: replaced 1 occurrence in a.txt\n"
     (local.workspace / "old").write_bytes(b"\r\n\xff")
     local.ok("edit", "box", "a.txt", "--old-file", "old", "--new-file", os.devnull)
@@ -159,6 +159,7 @@ def test_file_operations_stay_inside_the_workspace(local, path):
         ("task box abc", 1, "error[task_not_found]"),
         ("wait box ../x", 2, "error[schema_invalid]"),
         ("read box missing", 1, "error[execution_failed]: missing: No such file"),
+        ("write box ~/n --stdin", 1, "error[workspace_violation]"),
         ("read box .", 1, "error[execution_failed]: . is not a regular file"),
         ("--config nowhere workers", 1, "error[auth_denied]: there is no config"),
         (

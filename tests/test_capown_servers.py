@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from cafleet.remote.history import History
+from cafleet.store.private import Folder
 from tests.support import capown
 from tests.support.world import until
 
@@ -25,7 +27,7 @@ def worker(master):
 
 
 TREE = "(trap '' TERM; sleep 771) & setsid sleep 771 & "
-TREE += "env -i TEST_WORLD=$TEST_WORLD sleep 771 & echo partial; wait"
+TREE += "(setsid env -i TEST_WORLD=$TEST_WORLD sleep 771 &); echo partial; wait"
 
 
 def sleepers(world):
@@ -190,3 +192,33 @@ def test_the_confined_mode_sees_only_the_workspace(bare, master):
     task_id = master.dispatch("setsid env -i sleep 771 & wait")
     master.ok("cancel", "box", task_id)
     assert master.json("task", "box", task_id)["status"] == "canceled"
+
+
+def test_an_interrupted_client_names_its_task_and_a_worker_needs_no_stdout(master, worker):
+    client = master.start("run", "box", "touch begun; sleep 60", "--task-id", "mine")
+    until((worker.workspace / "begun").exists)
+    client.send_signal(signal.SIGINT)
+    assert b"task_id: mine" in client.communicate()[1]
+    worker.process.stdout.close()
+    master.kill()
+    master.serve(*master.command)
+    until(lambda: master.run("cancel", "box", "mine")[0] == 0)
+
+
+def test_a_mistaken_option_costs_a_worker_nothing(bare, master, worker):
+    worker.kill()
+    assert worker.run("worker", "--master", "typo")[0] == 2
+    other = capown.master(bare, "other").invitation()
+    assert "give a new --name" in worker.run(*other, "--name", "box")[2]
+    worker.serve("worker")
+    assert master.ok("run", "box", "echo fine") == b"fine\n"
+
+
+def test_no_number_of_file_operations_costs_a_result(tmp_path):
+    history = History(Folder(str(tmp_path)))
+    history.db.run("PRAGMA synchronous = OFF")
+    for number in range(1200):
+        entry = history.admit(str(number), "list_dir" if number else "shell", b"x")
+        history.finish(entry._replace(status="completed"))
+    assert history.admit("0", "shell", b"x") is None
+    assert 1000 <= len(history.recent(2000, every_type=True)) < 1100

@@ -67,7 +67,7 @@ async def test_a_failure_in_each_state_is_compensated(inside, world, state, how)
     assert ("cleanup failed for" in message) is cleanup
     assert ("injected" if how == "error" else "deadline") in message.splitlines()[0]
     # What a failed cleanup leaves goes by itself, or with the next command.
-    if state == "deregistering":
+    if state in ("deregistering", "dissolving"):
         creation.marker.release()
     assert len(world.json("member", "list", 1)) == 1
     until(lambda: world.panes() == ["%0"])

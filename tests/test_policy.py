@@ -60,6 +60,24 @@ def test_a_second_dialog_is_a_second_episode_but_a_failed_look_starts_none():
     ]
 
 
+def test_one_dialog_straight_after_another_is_reported():
+    assert replay((DIALOG, 2), (DIALOG._replace(progress=1), 9)) == [
+        (0, "blocked"),
+        (15, "blocked"),
+    ]
+
+
+def test_a_limit_that_is_met_again_at_once_is_a_new_episode():
+    limited = IDLE._replace(state="failed", resets_at=10)
+    again = limited._replace(progress=1, resets_at=100)
+    assert replay((limited, 4), (again, 99)) == [
+        (0, "failed"),
+        (10, "ping"),
+        (20, "failed"),
+        (100, "ping"),
+    ]
+
+
 def test_the_turn_that_a_ping_starts_earns_no_second_ping():
     owing = IDLE._replace(owed=3, newest_unread=3)
     answered = IDLE._replace(owed=3, progress=1)

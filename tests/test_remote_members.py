@@ -202,3 +202,17 @@ def test_doctor_and_create_name_the_remedy(bare, network):
     far.plugged(False)
     assert "✗ ssh: cannot reach far" in bare.run("doctor", "--host", "far").stdout
     assert len(bare.json("member", "list", 1)) == 1
+
+
+def test_a_closed_link_is_rejoined_and_what_was_queued_survives_a_deletion(bare, far):
+    pid = far.agent.started()["pid"]
+    bare.tmux("kill-pane", "-t", far.member.pane)
+    assert "may still be running" in far.member.status()["detail"]
+    bare.ok("member", "restart", 2)
+    bare.member(2).reaches("idle")
+    assert far.agent.started()["pid"] == pid
+    bare.tmux("kill-pane", "-t", bare.member(2).pane)
+    until(lambda: not bare.processes("actors.link"))
+    start_as(far.agent, *reply(2, "queued"))
+    until(lambda: tamper(far, "SELECT * FROM side_outbox"))
+    assert (bare.run("member", "delete", 2).stderr, bare.inbox()) == ("", ["queued"])

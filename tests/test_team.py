@@ -64,6 +64,11 @@ def test_up_reconciles_and_down_leaves_nothing(user):
     assert (again.returncode, again.stderr, user.panes()) == (0, "", panes)
     edit(user, '[[member]]\nname = "carol"\n')
     assert up(user)["members"] == [*team, {"member_id": 5, "name": "carol"}]
+    assert user.inbox() == ["Member 5 (carol) has joined: carol"]
+    user.create(name="dave")
+    edit(user, '[[member]]\nname = "dave"\n')
+    (user.project / "src").mkdir()
+    assert len(user.json("up", "../cafleet.toml", cwd=user.project / "src")["members"]) == 4
 
     user.member(2).behave(start=["exec setsid sleep 300"])
     assert user.ok("down", 1).startswith("Stopped monitor (member 4).")
@@ -204,7 +209,7 @@ def test_cwd_stays_inside_the_project_and_grant_widens(world):
     (world.project / "sub").rmdir()
     (world.project / "sub").symlink_to(world.home)
     assert "has become a link" in world.run("member", "restart", 2).stderr
-    assert world.member(2).status()["state"] == "exited"
+    assert world.member(2).status()["state"] == "idle"
 
 
 def test_the_database_has_no_say_in_what_down_kills(user):

@@ -96,7 +96,7 @@ def test_the_guard(world, dashboard):
     assert world.inbox() == []
     traded = dashboard.request(f"GET /?token={dashboard.token}", Authorization=None)
     cookie = traded.headers["set-cookie"]
-    assert "HttpOnly; Path=/; SameSite=strict" in cookie
+    assert "HttpOnly; Path=/; SameSite=lax" in cookie
     page = dashboard.request("GET /", Authorization=None, Cookie=cookie.partition(";")[0])
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert page.status == 200

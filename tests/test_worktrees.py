@@ -74,3 +74,11 @@ def test_a_worktree_needs_a_repository(world):
     about = ("--fleet-id", 1, "--name", "n", "--description", "d", "--worktree", "Go on.")
     assert "needs a git repository" in world.run("member", "create", *about).stderr
     assert len(world.json("member", "list", 1)) == 1
+
+
+def test_a_removed_worktree_comes_back_and_a_moved_one_is_left_working(world, isolated):
+    isolated.shell(f"{COMMIT}; git fsck; rm -r $PWD")
+    world.ok("member", "restart", isolated.id)
+    world.git("worktree", "move", isolated.tree, world.home / "moved")
+    assert "kept its branch cafleet/2/alice" in world.ok("down", 1)
+    assert "New" in world.git("log", cwd=world.home / "moved")

@@ -123,8 +123,8 @@ class Creation(Actor):
 
     async def deregistering(self) -> str:
         members.deregister(self.db, self.member_id)
-        self.folder.remove()
-        unfinished.finish(self.marker)
+        if not self.founds:
+            self._forget()
         return "deregistered"
 
     async def pruning(self) -> str:
@@ -133,7 +133,13 @@ class Creation(Actor):
 
     async def dissolving(self) -> str:
         fleets.delete(self.db, self.fleet_id)
+        self._forget()
         return "dissolved"
+
+    def _forget(self) -> None:
+        """Last of all: until now, the next command would finish the rollback."""
+        self.folder.remove()
+        unfinished.finish(self.marker)
 
     def _describe(self, state: str) -> str:
         fault = self.faults[state]

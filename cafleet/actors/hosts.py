@@ -13,10 +13,11 @@ from typing import Any
 
 import trio
 
-from cafleet import __version__, settings
-from cafleet.errors import CafleetError, UsageError
-from cafleet.store import private
+from cafleet import __version__, limits, settings
+from cafleet.errors import CafleetError, StorageError, UsageError
+from cafleet.store import messages, private
 from cafleet.store.connection import Database
+from cafleet.store.records import Message
 
 Record = dict[str, Any]
 
@@ -30,6 +31,7 @@ COMMAND = (
 GREETING = b'{"cafleet":'
 LINE_BYTES = 128 << 20
 REPLY_SECONDS = 30
+RECALL_SECONDS = 15
 
 
 class Wire:
@@ -147,10 +149,30 @@ async def recall(db: Database, member_id: int) -> str | None:
     if not (post := private.of_member(db.real_path, member_id).read("post")):
         return None
     try:
-        return str(await ask_beside(db, member_id, do="stop"))
-    except (CafleetError, OSError) as error:
+        with trio.fail_after(RECALL_SECONDS):
+            remark, unsent = await ask_beside(db, member_id, do="stop")
+    except (CafleetError, OSError, trio.TooSlowError) as error:
         socket = f".local/state/cafleet/tmux-{post['key']}"
         return (
-            f"Could not end the agent of member {member_id}: {error}\n"
+            f"Could not end the agent of member {member_id}: {str(error) or 'no answer'}\n"
             f"End it later with: ssh {post['host']} tmux -S {socket} kill-server"
         )
+    remarks = [str(remark)] if remark else []
+    for token, recipient, text in unsent:
+        if isinstance(refusal := store_sent(db, member_id, token, recipient, text), CafleetError):
+            remarks.append(f"Member {member_id} had queued this ({refusal}):\n{text}")
+    return "\n".join(remarks)
+
+
+def store_sent(
+    db: Database, member_id: int, token: object, recipient: int, text: object
+) -> Message | CafleetError:
+    """Store what a member on another machine has sent, or give the reason to tell it."""
+    try:
+        if len(limits.utf8(str(text)).encode()) > limits.BODY_BYTES or abs(recipient) >= 2**63:
+            raise CafleetError("the message is past a limit")
+        return messages.send_once(db, member_id, int(recipient), str(text), str(token)[:64])
+    except StorageError:
+        raise  # it stays in the outbox, for the next connection
+    except CafleetError as error:
+        return error

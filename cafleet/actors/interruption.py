@@ -1,5 +1,7 @@
 """`member prompt` and `member exec`: the deliberate interrupt, and then a proven line."""
 
+from contextlib import suppress
+
 import trio
 
 from cafleet import panes
@@ -8,7 +10,7 @@ from cafleet.actors.typist import Typist, point_again
 from cafleet.agents import echo
 from cafleet.errors import CafleetError
 from cafleet.panes.base import Key
-from cafleet.store import members
+from cafleet.store import episodes, members
 from cafleet.store.connection import Database
 from cafleet.store.records import Member
 
@@ -85,7 +87,9 @@ async def interrupt(db: Database, member_id: int, text: str, *, shell: bool) -> 
     member = members.placed(db, member_id, "exec" if shell else "prompt")
     if hosts.is_remote(db, member_id):
         await hosts.ask_beside(db, member_id, do="interrupt", text=text, shell=shell)
-        return member
-    return await Interrupter(db, member, text, shell=shell).dispatch(
-        "native command" if shell else "prompt"
-    )
+    else:
+        noun = "native command" if shell else "prompt"
+        await Interrupter(db, member, text, shell=shell).dispatch(noun)
+    with suppress(CafleetError):
+        episodes.forget(db, member_id)  # if it is stuck in the same way again, that is news
+    return member

@@ -94,6 +94,18 @@ def _write_command(
     folder.write("launch", launch)
 
 
+def _is_plain_folder(path: str) -> bool:
+    """A teammate could have put a link in its place."""
+    return os.path.isdir(path) and os.path.realpath(path) == path
+
+
+def working_folder(db: Database, member_id: int, plan: Plan) -> str:
+    worktree = worktrees.load(db, member_id)
+    if not _is_plain_folder(cwd := worktree.counterpart(plan.cwd) if worktree else plan.cwd):
+        raise CafleetError(f"the folder {cwd} is missing, or has become a link")
+    return cwd
+
+
 def _wanted(db: Database, member_id: int, plan: Plan, prompt: str) -> Launch:
     folder = private.of_member(db.real_path, member_id)
     readable = [agents.named(plan.agent).skills_folder(), (folder / "shared").path]
@@ -101,11 +113,7 @@ def _wanted(db: Database, member_id: int, plan: Plan, prompt: str) -> Launch:
         path = (folder / "shared").write_text("prompt.md", prompt)
         prompt = f"Your instructions are in the file {path}\nRead all of it, then follow it."
     worktree = worktrees.load(db, member_id)
-    cwd, writable = worktree.counterpart(plan.cwd) if worktree else plan.cwd, plan.dirs
-    for root in (cwd, *writable):
-        # A teammate could have put a link in its place.
-        if not os.path.isdir(root) or os.path.realpath(root) != root:
-            raise CafleetError(f"the folder {root} is missing, or has become a link")
+    cwd, writable = working_folder(db, member_id, plan), tuple(filter(_is_plain_folder, plan.dirs))
     config_folders = [agent.config_folder() for agent in agents.AGENTS.values()]
     forbidden = [
         path

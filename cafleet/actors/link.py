@@ -5,12 +5,13 @@ Whatever the other side says is done as this member and no other.
 """
 
 import sys
+import termios
 from contextlib import closing, suppress
 from functools import partial
 
 import trio
 
-from cafleet import actors, limits
+from cafleet import actors
 from cafleet.actors import hosts, mail
 from cafleet.actors.hosts import Record, UnreachableError, Wire
 from cafleet.actors.waiting import first_of, ring_of
@@ -116,7 +117,10 @@ class Link:
                 self._record(report)
                 for token, recipient, text in report["outbox"]:
                     nursery.start_soon(
-                        self._answer, wire, token, self._store(token, recipient, text)
+                        self._answer,
+                        wire,
+                        token,
+                        hosts.store_sent(self.db, self.member_id, token, recipient, text),
                     )
                 state, detail, progress = report["sight"]
                 if state not in STATES:
@@ -137,18 +141,6 @@ class Link:
                 db, member_id, str(reason)[:500], bool(failed), min(int(through), waiting[-1])
             )
 
-    def _store(self, token: object, recipient: int, text: object) -> Message | CafleetError:
-        try:
-            if len(limits.utf8(str(text)).encode()) > limits.BODY_BYTES or abs(recipient) >= 2**63:
-                raise CafleetError("the message is past a limit")
-            return messages.send_once(
-                self.db, self.member_id, int(recipient), str(text), str(token)[:64]
-            )
-        except StorageError:
-            raise  # it stays in the outbox, for the next connection
-        except CafleetError as error:
-            return error
-
     async def _answer(self, wire: Wire, token: object, sent: Message | CafleetError) -> None:
         def verdict(message: Message) -> mail.Verdict:
             with closing(connect(self.db.path)) as db:
@@ -162,6 +154,9 @@ class Link:
 
     async def _show_pane(self) -> None:
         """A person can type here, as into any member's pane."""
+        modes = termios.tcgetattr(0)
+        modes[3] &= ~(termios.ISIG | termios.ECHO)  # a Ctrl-C meant for the agent ends no link
+        termios.tcsetattr(0, termios.TCSANOW, modes)
         attach = hosts.ssh(self.host, "-t", "-q", "-e", "none", key=self.post["key"])
         while True:
             print(f"\x1b[H\x1b[2Jcafleet: {one_line(self.down or 'attaching')}", flush=True)

@@ -75,7 +75,7 @@ async def _perform(request: Record, wire: Wire, set_up: SetUp) -> Any:
     if request["do"] == "serve":
         return await _Outpost(wire, request).serve(path, set_up)
     if request["do"] == "stop" and not os.path.exists(path):
-        return ""
+        return "", []
     db = connect(path)
     if request["do"] == "ping":
         return await pings.ping(db, members.placed(db, member_id, "ping"))
@@ -84,11 +84,12 @@ async def _perform(request: Record, wire: Wire, set_up: SetUp) -> Any:
     remark = ""
     if members.find_active(db, member_id):
         remark = (await MemberRemoval(db, member_id).delete()).remark
+    unsent = [row[1:] for row in mirror.unanswered(db, 0)]
     private.of_database(db.real_path).remove()
     shutil.rmtree(folder)
     with suppress(FileNotFoundError):
         os.unlink(_tmux(request["key"]).socket)
-    return remark
+    return remark, unsent
 
 
 async def _settle(plan: Plan) -> Plan:

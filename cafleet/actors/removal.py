@@ -117,6 +117,7 @@ class MemberRemoval(_Removal):
         self.member_id, self.prune = member_id, prune
         self.closed: Location | None = None
         self.fate = "killed"
+        self.recalled: str | None = None
 
     def concerned(self) -> list[Member]:
         member = members.active(self.db, self.member_id)
@@ -133,6 +134,8 @@ class MemberRemoval(_Removal):
         if self.members[0].pane_id:
             await seats.find(self.db, self.members[0])
             self.closed, self.fate = await close_seat(self.db, self.member_id)
+        # While it is on the roster, so that what it has queued can still be stored.
+        self.recalled = await hosts.recall(self.db, self.member_id)
         return "closed"
 
     async def tidying(self) -> str:
@@ -156,7 +159,7 @@ class MemberRemoval(_Removal):
             closed = f"pane {pane} was closed, but deregister failed: {fault}"
             raise CafleetError(closed) if self.closed else fault
         # What is left until now, `down` can still find after a crash.
-        remarks = [await hosts.recall(self.db, self.member_id)]
+        remarks = [self.recalled]
         private.of_member(self.db.real_path, self.member_id).remove()
         remarks += [await worktrees.remove(self.db, self.member_id)] if self.prune else []
         if fault := self.faults.get("tidying"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cafleet import panes
-from cafleet.actors import launches, plans, prompts, removal, sight
+from cafleet.actors import hosts, launches, plans, prompts, removal, sight, worktrees
 from cafleet.actors.creation import Creation, check_startable
 from cafleet.actors.plans import Plan
 from cafleet.actors.typist import point_again
@@ -40,7 +40,15 @@ class Restart(Creation):
             raise CafleetError(f"member {self.member_id} is being restarted by another command")
         return "registered"
 
+    async def branching(self) -> str:
+        await worktrees.restore(self.db, self.member_id)
+        return "branched"
+
     async def unseating(self) -> str:
+        if self.plan.host:
+            hosts.check_approved(self.plan.host)
+        else:
+            launches.working_folder(self.db, self.member_id, self.plan)  # before it is too late
         if self.plan.role == "monitor":
             with self.db.transaction():
                 monitors.note_death(self.db, self.fleet_id)
@@ -82,7 +90,9 @@ async def restart(db: Database, member_id: int, fresh: bool = False) -> tuple[Me
     member, plan = restartable(db, member_id)
     await check_startable(plan._replace(worktree=False))
     others = [one for one in members.roster(db, member.fleet_id) if one != member]
-    again = Restart(db, member, plan, await site_among(db, others), "fresh" if fresh else "resume")
+    unlinked = plan.host and (await sight.look_at_all(db, [member]))[member_id].lost
+    how = "fresh" if fresh else "rejoin" if unlinked else "resume"
+    again = Restart(db, member, plan, await site_among(db, others), how)
     return await again.create(), bool(again.resumed)
 
 

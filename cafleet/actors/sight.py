@@ -43,6 +43,7 @@ class Sight(NamedTuple):
         return self.state in ("exited", "gone")
 
 
+LINK_CLOSED = "the pane with its link has closed; its agent may still be running"
 UNSEATED = Sight("gone", "its agent is not in the pane that its placement names")
 _last_read: dict[int, tuple[object, Reading]] = {}
 
@@ -90,8 +91,9 @@ def judge(db: Database, seat: Seat, survey: Survey) -> Sight:
     if survey.server_of(pane) != pane.server:
         fate = "was restarted" if survey.server else "is no longer running"
         return Sight("gone", f"its {pane.backend} server {fate}", seat=seat)
-    if not view and seat.agent == seats.LINK and (last := _reported(db, seat))[0] == "exited":
-        return Sight("exited", last[1], seat=seat)
+    if not view and seat.agent == seats.LINK:
+        state, detail, _ = _reported(db, seat)
+        return Sight("exited", detail if state == "exited" else LINK_CLOSED, seat=seat)
     if not view:
         return Sight("exited", f"its agent has ended and pane {pane.id} has closed", seat=seat)
     if view.location.pane != pane:

@@ -10,7 +10,7 @@ from os import fsencode
 import trio
 
 from cafleet import panes
-from cafleet.actors import hosts, plans, seats, sight, worktrees
+from cafleet.actors import alerts, hosts, plans, seats, sight, worktrees
 from cafleet.actors.creation import Creation, check_startable
 from cafleet.actors.plans import Plan
 from cafleet.actors.removal import FleetRemoval, MemberRemoval, close_seat
@@ -52,6 +52,7 @@ class Up:
     def __init__(self, db: Database, team: Team, say: Say) -> None:
         self.db, self.team, self.say = db, team, say
         self.errors: list[str] = []
+        self.is_new = False
 
     async def run(self) -> Fleet:
         # A machine that is away must not keep the rest of a team from coming back.
@@ -63,6 +64,7 @@ class Up:
             if not (fleet := await self._existing()):
                 founding = _Founding(self.db, self.team, await panes.own_site())
                 fleet = fleets.get(self.db, (await founding.create()).fleet_id)
+                self.is_new = True
                 self.say(f"Started the Director of fleet {fleet.fleet_id}.")
             await self._reconcile(fleet.fleet_id)
         if self.errors:
@@ -128,8 +130,12 @@ class Up:
     def _apply_edits(self, fleet_id: int, active: dict[int, Plan]) -> list[Plan]:
         """Bring the stored plans up to date, and return those of members that do not exist."""
         wanted = {(plan.role, plan.name): plan for plan in (self.team.director, *self.team.members)}
-        for member_id, plan in active.items():
+        for member_id, plan in sorted(active.items(), key=lambda item: not item[1].listed):
             if not plan.listed:
+                if wanted.pop((plan.role, plan.name), None):
+                    self.say(
+                        f"{plan.name} was started by hand, as member {member_id}, and stays so."
+                    )
                 continue
             who = f"{plan.name} (member {member_id})"
             if not (edited := wanted.pop((plan.role, plan.name), None)):
@@ -156,6 +162,9 @@ class Up:
             return
         finally:
             job.registered.set()
+        if not (job.restarts or self.is_new) and job.plan.listed:
+            news = f"Member {member.member_id} ({member.name}) has joined: {member.description}"
+            alerts.tell_director(self.db, member.fleet_id, news)
         verb = "Started"
         if isinstance(job, Restart):
             verb = "Resumed" if job.resumed else "Restarted"

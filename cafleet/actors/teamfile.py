@@ -125,7 +125,7 @@ class _Reader:
         roster = f"The members are:\n{_literal(roster)}\n" if roster else ""
         prompt = prompts.DIRECTOR_BRIEF + roster + director.prompt
         director = director._replace(role="director", prompt=prompt)
-        identity = f"{self.path}\n{self.project}"
+        identity = f"{self.path}\n{repository_root(self.project) or self.project}"
         return Team(identity, name, director, members, self.widenings, digest)
 
     def _member(self, table: dict[str, Any], default_agent: str) -> Plan:

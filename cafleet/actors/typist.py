@@ -115,7 +115,7 @@ class Typist(Actor):
             # With no cursor to go by, a line that was echoed and not proved has joined a draft.
             return self._end("held", DRAFT)
         if earlier and (earlier.submitting or shown):
-            unclear += earlier.message_ids
+            unclear += (*earlier.message_ids,)
         elif earlier and (
             earlier.screen == checksum or abs(time.time() - earlier.at) < REPASTE_SECONDS
         ):

@@ -37,6 +37,11 @@ class Worktree(NamedTuple):
     def git_folder(self) -> str:
         return os.path.join(self.common, "worktrees", os.path.basename(self.path))
 
+    @property
+    def keeper(self) -> str:
+        """git takes no file that ends in .lock for a branch."""
+        return f"{self.common}/refs/heads/{os.path.dirname(self.branch)}/keep.lock"
+
     def counterpart(self, folder: str) -> str:
         return os.path.normpath(os.path.join(self.path, os.path.relpath(folder, self.project)))
 
@@ -124,13 +129,24 @@ async def add(db: Database, fleet_id: int, member_id: int, name: str, folder: st
             break
     _records(db).write(str(member_id), tree, durable=True)
     await _git(project, "worktree", "add", "-q", "-b", branch, path, base)
-    # A sandbox can only open or guard what exists, and git tidies empty folders away.
-    for placeholder in (
-        f"{common}/refs/heads/cafleet/{number}/.keep",
-        f"{tree.git_folder}/config.worktree",
-    ):
-        os.close(os.open(placeholder, os.O_WRONLY | os.O_CREAT, 0o666))
+    _hold_places(tree)
     os.makedirs(tree.counterpart(folder), exist_ok=True)
+
+
+def _hold_places(tree: Worktree) -> None:
+    """A sandbox can only open or guard what exists, and git tidies empty folders away."""
+    for placeholder in (tree.keeper, f"{tree.git_folder}/config.worktree"):
+        os.makedirs(os.path.dirname(placeholder), exist_ok=True)
+        os.close(os.open(placeholder, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+
+
+async def restore(db: Database, member_id: int) -> None:
+    """Check a member's branch out again, if its worktree has been removed."""
+    if (tree := load(db, member_id)) and not os.path.lexists(tree.path):
+        with suppress(CafleetError):  # git may still have it on record
+            await _git(tree.project, "worktree", "remove", tree.path)
+        await _git(tree.project, "worktree", "add", "-q", tree.path, tree.branch)
+        _hold_places(tree)
 
 
 async def _changes(tree: Worktree, *options: str) -> list[str]:
@@ -168,7 +184,7 @@ async def remove(db: Database, member_id: int) -> str | None:
     """Remove a member's worktree if nothing would be lost. Otherwise, say what was kept."""
     if not (tree := load(db, member_id)):
         return None
-    # With its folder gone, only its branch can still hold work, and that stays.
+    remark = f"The worktree {tree.path} was moved or removed; kept its branch {tree.branch}."
     if os.path.lexists(tree.path):
         try:
             reason = await _at_stake(tree)
@@ -177,10 +193,11 @@ async def remove(db: Database, member_id: int) -> str | None:
         if reason:
             return f"Kept the worktree {tree.path}: {reason}."
         shutil.rmtree(tree.path)
+        shutil.rmtree(tree.git_folder)
         await _git(tree.project, "update-ref", "--no-deref", "-d", f"refs/heads/{tree.branch}")
-        with suppress(OSError):
-            os.unlink(f"{tree.common}/refs/heads/{os.path.dirname(tree.branch)}/.keep")
-            os.rmdir(os.path.dirname(tree.path))
-    shutil.rmtree(tree.git_folder, ignore_errors=True)
+        remark = ""
+    with suppress(OSError):
+        os.unlink(tree.keeper)
+        os.rmdir(os.path.dirname(tree.path))
     _records(db).forget(str(member_id))
-    return None
+    return remark

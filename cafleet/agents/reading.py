@@ -20,6 +20,7 @@ DIALOG_KINDS = (
     ("question", r"(?i)enter (to )?(select|submit)"),
 )
 RESTLESS = r"\b[\d.]+ ?(ms|[smh])\b|[\W_]+"
+DIALOG_LETTERS = 300  # enough to tell one dialog from the next, however it is wrapped
 STATUS_ROWS = 6  # a spinner further above the composer is old output
 
 
@@ -47,7 +48,10 @@ def read(rules: ScreenRules, screen: Screen) -> Reading:
         recent = "\n".join(_filled(screen.rows)[-16:])
         kind = next((kind for kind, sign in DIALOG_KINDS if re.search(sign, recent)), "menu")
         detail = "a menu is open" if kind == "menu" else f"a {kind} dialog is open"
-        return Reading("blocked", f'{detail} ("{" ".join(cue.split())}")', dialog=kind)
+        which = zlib.crc32(re.sub(RESTLESS, "", recent)[-DIALOG_LETTERS:].encode())
+        return Reading(
+            "blocked", f'{detail} ("{" ".join(cue.split())}")', dialog=kind, progress=which
+        )
     working = _search(rules.working_footer, "\n".join(footer))
     working = working or (_search(rules.working_title, screen.title) and "spinner in the title")
     if not box:

@@ -44,7 +44,12 @@ def write(text: str, descriptor: int = 1) -> None:
 def write_bytes(content: bytes, descriptor: int = 1) -> None:
     data = memoryview(content)
     while data:
-        data = data[os.write(descriptor, data) :]
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # Node makes the pipes that it shares non-blocking
+            select.select([], [descriptor], [])
+        except OSError as error:
+            raise OSError(f"cannot print the result, which stands: {error.strerror}") from error
 
 
 def write_within(text: str, deadline: float) -> None:

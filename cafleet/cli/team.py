@@ -34,7 +34,7 @@ async def up(team_file: str | None, detach: bool, yes: bool, as_json: bool) -> N
 
     team = teamfile.read(team_file)
     db = _set_up(team)
-    _approve(db, team, yes)
+    await _approve(db, team, yes)
     fleet = await Up(db, team, warn).run()
     roster = [one for one in members.roster(db, fleet.fleet_id) if one.kind == "member"]
     record = {
@@ -62,7 +62,9 @@ def _set_up(team: "Team") -> Database:
     return store()
 
 
-def _approve(db: Database, team: "Team", yes: bool) -> None:
+async def _approve(db: Database, team: "Team", yes: bool) -> None:
+    import trio
+
     from cafleet.actors import hosts
     from cafleet.actors.team import records
 
@@ -76,7 +78,8 @@ def _approve(db: Database, team: "Team", yes: bool) -> None:
         if not os.isatty(0):
             raise CafleetError("nothing was started; run this on a terminal, or approve with --yes")
         write("Allow this? [y/N] ", 2)
-        if os.read(0, 1024).strip().lower() not in (b"y", b"yes"):
+        answer = await trio.to_thread.run_sync(os.read, 0, 1024, abandon_on_cancel=True)
+        if answer.strip().lower() not in (b"y", b"yes"):
             raise CafleetError("nothing was started")
     records(db, team).write("approved", asked, durable=True)
     for host in {plan.host for plan in team.members if plan.host}:

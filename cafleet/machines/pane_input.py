@@ -25,7 +25,7 @@ PANE_INPUT = Table(
         State("stamping", "record the delivery", 10, defers=True),
         # Deleting members
         State("claiming", "take the lock of every pane concerned", 5),
-        State("closing", "close the pane, if it is still ours", 10, defers=True),
+        State("closing", "close the pane, if it is still ours", 20, defers=True),
         State("deregistering", "take the members off the roster", 10, defers=True),
         State("tidying", "even out the panes that remain", 2, defers=True),
         State("releasing", "give the lock back", defers=True),

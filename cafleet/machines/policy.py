@@ -57,7 +57,7 @@ def decide(seen: Observation, memory: Memory, now: float, patience: Patience) ->
         if alert.episode != memory.told:
             return Decision(memory._replace(told=alert.episode, resume_at=seen.resets_at), alert)
         if memory.resume_at is not None and now >= memory.resume_at:
-            return Decision(memory._replace(resume_at=None), ping=True)
+            return Decision(memory._replace(told=_woken(seen), resume_at=None), ping=True)
         if alert.episode != "unreachable":
             return Decision(memory)
     elif seen.progress is not None:  # a failed look ends no episode
@@ -71,6 +71,11 @@ def decide(seen: Observation, memory: Memory, now: float, patience: Patience) ->
     if cause and memory.reported < memory.pinged:
         return Decision(memory._replace(reported=memory.pinged), _unanswered(seen))
     return Decision(memory)
+
+
+def _woken(seen: Observation) -> str:
+    """After the ping at a limit's reset, a failure on any later screen is a new one."""
+    return f"woken {seen.progress}"
 
 
 def _cause(seen: Observation) -> int:
@@ -106,10 +111,14 @@ def _trouble(seen: Observation, memory: Memory, now: float, patience: Patience) 
     if seen.state in ("exited", "gone"):
         return Alert("ended", seen.detail, f"Resume it with: cafleet member restart {member}")
     if seen.state == "blocked":
-        return Alert(f"blocked {seen.detail}", seen.detail, look)
+        # Another dialog counts once it holds still, for a person may be typing into this one.
+        same = lasted < patience.quiet and (memory.told or "").startswith("blocked")
+        return Alert(str(memory.told) if same else f"blocked {seen.progress}", seen.detail, look)
     if seen.state == "failed":
         remedy = "It is pinged once the limit resets. " if seen.resets_at else ""
-        return Alert(f"failed after {seen.newest_told}", seen.detail, remedy + look)
+        woken = memory.told == _woken(seen)
+        episode = _woken(seen) if woken else f"failed after {seen.newest_told}"
+        return Alert(episode, seen.detail, remedy + look)
     if seen.state == "starting" and lasted >= patience.held:
         return Alert("never started", f"it has not started in {duration(lasted)}", look)
     if seen.state == "unknown" and seen.progress is None and lasted >= patience.quiet:

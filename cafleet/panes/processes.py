@@ -102,7 +102,8 @@ def echoes_by_itself(tty: str | None) -> bool:
 
 
 async def wait_for_exit(pid: int) -> None:
-    with ExitStack() as stack, suppress(ProcessLookupError):
+    # Any failure here leaves it to the loop below: conda's Python and old kernels have no pidfd.
+    with ExitStack() as stack, suppress(OSError, AttributeError):
         if sys.platform == "linux":
             descriptor = os.pidfd_open(pid)
             stack.callback(os.close, descriptor)
@@ -114,6 +115,10 @@ async def wait_for_exit(pid: int) -> None:
             )
             descriptor = queue.fileno()
         await trio.lowlevel.wait_readable(descriptor)
+        return
+    pause = 0.005
+    while running(pid):
+        await trio.sleep(pause := min(pause * 2, 1))
 
 
 def marked(variable: str, value: str) -> list[psutil.Process]:

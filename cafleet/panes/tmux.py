@@ -181,8 +181,11 @@ class Tmux(Multiplexer):
             os.execvp("tmux", ["tmux", "-S", self.socket, "attach", "-t", location.pane.id])
 
     async def close(self, pane: Pane) -> None:
+        await self._run_if_there(*_if_same(pane, f"kill-pane -t {pane.id}"))
+
+    async def _run_if_there(self, *arguments: str) -> None:
         try:
-            await self.run(*_if_same(pane, f"kill-pane -t {pane.id}"))
+            await self.run(*arguments)
         except MultiplexerError as error:
             if not re.search(NO_SERVER, str(error)):
                 raise
@@ -194,7 +197,7 @@ class Tmux(Multiplexer):
             f" 'select-layout -t {window} tiled' 'select-layout -t {window} main-vertical'"
         )
         exists = f"#{{==:#{{window_id}}#{{window_zoomed_flag}},{window}0}}"
-        await self.run("if-shell", "-F", "-t", window, exists, even_out)
+        await self._run_if_there("if-shell", "-F", "-t", window, exists, even_out)
 
 
 async def _kill(client: trio.Process) -> None:

@@ -28,7 +28,7 @@ class Client:
         self.config = config
         self.masters = [Address.parse(url, config.pins) for url in config.masters]
         self.connection: HTTPConnection | None = None
-        self.has_sent = False
+        self.has_sent = self.interrupted = False
 
     def _connect(self) -> HTTPConnection:
         failures = []
@@ -81,15 +81,15 @@ class Client:
         except (OSError, HTTPException, ValueError) as error:
             raise self._lost(f"HTTP {response.status}, {error}") from error
 
-    def persist(self, attempt: Callable[[], T], *, interrupted: bool = False) -> T:
+    def persist(self, attempt: Callable[[], T]) -> T:
         """For what is safe to repeat: ride out a master, a worker or a backend that comes back."""
         deadline = None
         while True:
             try:
                 return attempt()
             except CapownError as error:
-                interrupted |= error.code == "connection_error" and self.has_sent
-                if not (interrupted and error.code in ("connection_error", "worker_offline")):
+                self.interrupted |= error.code == "connection_error" and self.has_sent
+                if not (self.interrupted and error.code in ("connection_error", "worker_offline")):
                     raise
                 deadline = deadline or time.monotonic() + RETRY_SECONDS
                 if time.monotonic() > deadline:

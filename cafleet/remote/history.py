@@ -56,14 +56,20 @@ class History:
         row = task_id, "pending", task_type, now(), now(), None, None, False, *given
         sql = f"INSERT OR IGNORE INTO tasks VALUES ({'?, ' * len(row)} NULL) RETURNING *"
         if added := self.db.run(sql, *row):
-            self._forget_before(added[0][-1] - KEPT_TASKS)
+            if added[0][-1] % 50 == 0:
+                self._forget_oldest(shell=True)
+                self._forget_oldest(shell=False)
             return Entry(*added[0])
         if self.get(task_id).input_digest != digest:
             raise CapownError("schema_invalid", f"task {task_id} exists, with another command")
         return None
 
-    def _forget_before(self, serial: int) -> None:
-        for entry in self._select(f"serial <= ? AND NOT {IS_UNFINISHED}", serial):
+    def _forget_oldest(self, *, shell: bool) -> None:
+        """By when they ended, and each kind apart, so that no number of reads costs a result."""
+        beyond = "ORDER BY updated_at DESC LIMIT -1 OFFSET ?"
+        kind = f"(task_type = 'shell') = ? AND NOT {IS_UNFINISHED}"
+        for entry in self._select(f"{kind} {beyond}", shell, KEPT_TASKS):
+            self.spool.forget(str(entry.serial))
             for path in self.files(entry):
                 with suppress(FileNotFoundError):
                     os.unlink(path)

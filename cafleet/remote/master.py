@@ -40,6 +40,8 @@ async def running(
     cert: str | None = None,
     key: str | None = None,
 ) -> AsyncIterator[Endpoint]:
+    if not (backend.shared or Folder(home("master")).lock("master.lock").take()):
+        raise CapownError("execution_failed", "a master is already running for this user")
     if not (cert or addresses.is_loopback(host)):
         cert = _own_certificate()
     tls, pin = _load(cert, key) if cert else (None, None)

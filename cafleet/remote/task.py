@@ -1,8 +1,10 @@
 """The task machine's actor."""
 
+import ctypes
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -22,6 +24,10 @@ from cafleet.store.records import now
 
 # Everything that a command starts inherits this, so it can be found even by a later worker.
 MARK_VARIABLE = "CAPOWN_TASK"
+# On Linux a daemon that a command starts then stays its descendant: PR_SET_CHILD_SUBREAPER.
+ADOPT_ORPHANS = (
+    partial(ctypes.CDLL(None).prctl, 36, 1, 0, 0, 0) if sys.platform == "linux" else None
+)
 ENDINGS = {
     "canceled": ("canceled", None),
     "expired": ("timeout", "it reached its time limit"),
@@ -80,7 +86,11 @@ class Task(Actor):
                 cwd=self.job.cwd,
                 env=self.job.environment | {MARK_VARIABLE: self.mark},
                 start_new_session=True,
+                preexec_fn=ADOPT_ORPHANS,
             )
+        with suppress(psutil.Error):  # it may have ended already
+            leader = processes.identify(psutil.Process(self.process.pid))
+            self.history.spool.write(str(self.entry.serial), leader)
         return "spawned"
 
     async def running(self) -> str:
@@ -122,24 +132,31 @@ class Task(Actor):
                     self._spool(*pipe)
 
     async def killing(self) -> str:
-        # Again until none is left, because a process can fork while it is being ended.
-        while tree := self._tree():
-            await processes.end(tree)
+        try:
+            # Again until none is left, because a process can fork while it is being ended.
+            while tree := self._tree():
+                await processes.end(tree)
+        finally:
+            if self.process and self.process.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
         if self.process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
             await self.process.wait()
             self._drain()
         return "killed"
 
     def _tree(self) -> list[psutil.Process]:
-        """By mark and by descent, since a process can shed either."""
+        """By mark, by session and by descent, since a process can shed any one."""
         tree = set(processes.marked(MARK_VARIABLE, self.mark))
-        if self.process and self.process.returncode is None:
-            tree |= set(filter(None, [processes.running(self.process.pid)]))
+        recorded = self.history.spool.read(str(self.entry.serial))
+        if leader := recorded and processes.find(processes.Identity(*recorded)):
+            for process in psutil.process_iter():
+                with suppress(OSError):
+                    tree |= {process} if os.getsid(process.pid) == leader.pid else set()
         for process in list(tree):
             with suppress(psutil.Error):
-                tree |= set(process.children(recursive=True))
+                if process.parent() not in tree:
+                    tree |= set(process.children(recursive=True))
         return [process for process in tree if processes.running(process.pid)]
 
     async def operating(self) -> str:
@@ -158,6 +175,8 @@ class Task(Actor):
                     status="failed", error=str(fault).encode(errors="replace").decode()
                 )
             self.entry = self.entry._replace(updated_at=now())
+            if fault := self.faults.get("killing"):
+                raise fault  # left unfinished on disk, it is ended at the next start
             self.history.finish(self.entry)
         finally:
             self.finished.set()

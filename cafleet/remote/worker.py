@@ -2,8 +2,9 @@
 
 import json
 import random
+import resource
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from cafleet.store.private import Folder
 
 OUTPUT_BYTES = 1 << 30
 MESSAGE_BYTES = 128 << 20  # a request at its limit, with every byte escaped
+OPEN_FILES = 10_240
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 Say = Callable[[str], None]
 
@@ -52,6 +54,8 @@ class Enrolment(NamedTuple):
 class Worker:
     def __init__(self, enrolment: Enrolment) -> None:
         """Whatever can be refused is refused here, before an invitation is spent."""
+        for url in enrolment.masters:
+            Address.parse(url, ())
         self.workspace = Workspace(enrolment.workspace)
         self.enrolment = enrolment._replace(workspace=self.workspace.root)
         self.lock = enrolment.folder.lock("worker.lock")
@@ -63,7 +67,10 @@ class Worker:
 
     async def run(self, connected: Say, lost: Say) -> None:
         """Until it is cancelled, or its token is refused."""
-        self.enrolment.save()
+        # A task holds five descriptors.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
         history = History(self.enrolment.folder)
         with closing(history.db):
             async with trio.open_nursery() as nursery:
@@ -75,8 +82,14 @@ class Worker:
     async def _stay_connected(self, operations: Operations, connected: Say, lost: Say) -> None:
         masters = [Address.parse(url, self.enrolment.pins) for url in self.enrolment.masters]
         pause, said = FIRST_PAUSE, set[str]()
+
+        def established(url: str) -> None:
+            with suppress(OSError):  # whoever read its output may have gone
+                self.enrolment.save()  # only now, so that a mistyped master is not remembered
+                connected(url)
+
         for master in cycle(masters):
-            link = _Link(master, operations, partial(connected, master.url))
+            link = _Link(master, operations, partial(established, master.url))
             try:
                 await link.run(self.enrolment.token)
             except trio_websocket.ConnectionRejected as refusal:

@@ -27,7 +27,7 @@ class Workspace:
 
     def resolve(self, path: str) -> str:
         try:
-            real = os.path.realpath(os.path.join(self.root, path))
+            real = os.path.realpath(os.path.join(self.root, os.path.expanduser(path)))
         except ValueError as error:
             raise CapownError("schema_invalid", f"invalid path: {error}") from error
         if not settings.inside(real, self.root):

@@ -83,7 +83,7 @@ def examine(
     if found.state not in usable:
         db.close()
         return found, None
-    db.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
+    db.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
     return found, db
 
 

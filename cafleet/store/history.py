@@ -31,6 +31,7 @@ class Query(NamedTuple):
     before: int | None = None  # the last message of the page before
     sides: tuple[str, ...] = SIDES  # of the member's messages
     order: str = "created_at"
+    at: str | None = None  # that message's time when it was read, which an ACK changes
 
 
 def page(db: Database, query: Query) -> list[int]:
@@ -48,7 +49,7 @@ def page(db: Database, query: Query) -> list[int]:
         lanes = [(side, query.member_id) for side in query.sides]
     # Messages name no fleet, so this merges its members' indexes, reading only what it keeps.
     order = query.order
-    position = (getattr(start, order), start.message_id) if start else ("~", 0)
+    position = (query.at or getattr(start, order), start.message_id) if start else ("~", 0)
     cursors = [
         db.each(
             f"""SELECT {order}, message_id FROM messages INDEXED BY {INDEXES[side, order]}

@@ -81,8 +81,8 @@ def poll(db: Database, member_id: int) -> list[Message]:
 
 
 def unread_ids(db: Database, member_id: int) -> list[int]:
-    """Oldest first."""
-    sql = f"SELECT message_id {UNREAD} AND to_member_id = ? ORDER BY created_at, message_id"
+    """In the order that they were sent, whatever the clock said."""
+    sql = f"SELECT message_id {UNREAD} AND to_member_id = ? ORDER BY message_id"
     return [row[0] for row in db.run(sql, member_id)]
 
 

@@ -80,7 +80,9 @@ class Asked:
             raise HTTPException(422, "before must be the id of a message")
         for_page = given.get("view") == "page"
         order = "created_at" if for_page else "status_timestamp"
-        ids = history.page(self.db, query._replace(limit=limit, before=before, order=order))
+        ids = history.page(
+            self.db, query._replace(limit=limit, before=before, order=order, at=given.get("at"))
+        )
         return {"messages": views.message_rows(self.db, query.fleet_id, ids, for_page)}
 
 

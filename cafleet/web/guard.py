@@ -72,7 +72,8 @@ class Guard:
         offered = self._is_token(request.query_params.get("token", ""))
         if offered and request.scope["type"] == "http" and request.scope["path"] == "/":
             response = RedirectResponse("/", 303)
-            response.set_cookie(cookie, self.token, httponly=True, samesite="strict")
+            # A strict cookie is withheld from this redirect when the URL was a link on a page.
+            response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
             return response
         presented = serving.bearer(request.headers), request.cookies.get(cookie, "")
         if offered or any(map(self._is_token, presented)):

@@ -22,6 +22,7 @@ from cafleet.web.api import integer
 from cafleet.web.views import Record
 
 LOOK_SECONDS = 1.0
+BEAT_SECONDS = 4
 PANE_SECONDS = 0.3
 CALM_SECONDS = 0.02  # commits that come faster than this share a frame
 PANE_LINES = 200
@@ -78,7 +79,7 @@ class _Tab:
         async def hear() -> None:
             self.wish = await self.socket.receive_json()
 
-        feeds = [self._commits]
+        feeds = [self._commits, self._beat]
         if self.fleet_id:
             feeds.append(
                 partial(self._repeat, "status", partial(self.hub.look, self.fleet_id), LOOK_SECONDS)
@@ -91,6 +92,12 @@ class _Tab:
     async def _send(self, kind: str, record: Record) -> None:
         frame = {"type": kind, "fleet_id": self.fleet_id or None} | record
         await self.socket.send_text(json.dumps(frame))
+
+    async def _beat(self) -> None:
+        """So that a page can tell a quiet fleet from a dead connection."""
+        while True:
+            await trio.sleep(BEAT_SECONDS)
+            await self._send("alive", {})
 
     async def _commits(self) -> None:
         newest = None

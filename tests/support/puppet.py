@@ -61,6 +61,7 @@ class Puppet(StandIn):
     def pressed(self, key):
         if key == "\x1b":
             self.working = False
+            self.composer += "put back" if self.quirks.get("put_back") else ""
             self.quirks.pop("dialog", None)
         elif self.quirks.get("dialog"):
             log("answer", key)

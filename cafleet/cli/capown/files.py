@@ -105,6 +105,8 @@ def edit(
         "expected_hash": field(given, "expected_hash", str, expected_hash),
         "dry_run": field(given, "dry_run", bool, dry_run),
     }
+    if unknown := given.keys() - params.keys():
+        raise click.UsageError(f"unknown key '{min(unknown)}'; the keys are {', '.join(params)}")
     client, worker_id = reach(worker)
     result = client.dispatch(worker_id, "file_edit", path=path, **params)
     if params["dry_run"]:

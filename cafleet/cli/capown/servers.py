@@ -153,7 +153,10 @@ def _default_name(joining: bool) -> str:
 )
 def worker(join: str | None, name: str | None, **options: Any) -> None:
     """[text] Run a worker. It remembers its options, so later `capown worker` is enough."""
-    enrolment = _changed(Enrolment(check_name(name or _default_name(bool(join)))).load(), **options)
+    known = Enrolment(check_name(name or _default_name(bool(join)))).load()
+    enrolment = _changed(known, **options)
+    if join and known.token and not {*known.masters} & {*enrolment.masters}:
+        raise click.UsageError(f"{known.worker_name} works for another master; give a new --name")
     if not ((join or enrolment.token) and enrolment.workspace):
         raise click.UsageError("a new worker needs --join and --workspace; see 'capown invite'")
     runner = Worker(enrolment)
@@ -164,6 +167,7 @@ def worker(join: str | None, name: str | None, **options: Any) -> None:
         runner.enrolment = _changed(
             runner.enrolment, worker_id=granted["worker_id"], token=granted["token"]
         )
+        runner.enrolment.save()
     actors.run(partial(_work, runner), service=True)
 
 
@@ -198,6 +202,7 @@ async def local(backend: Backend, name: str, port: int, **options: Any) -> None:
                 runner.enrolment, **await registry.enrol_worker(invitation, name)
             )
         runner.enrolment = runner.enrolment._replace(masters=(endpoint.url,))
+        runner.enrolment.save()
         await masters.configure_client(backend, endpoint, config_path(), replace=True)
         await _work(runner)
 

@@ -1,5 +1,6 @@
 """The verbs for workers and their commands."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -41,28 +42,38 @@ def command_options(verb: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def _naming(worker_id: str, task_id: str) -> Iterator[None]:
+def _naming(
+    worker_id: str, task_id: str, sent: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
     """A task goes on without its client, so whoever loses touch is told how to find it."""
+    advice = (
+        f"task_id: {task_id}\nhint: The task may still be running: capown wait {worker_id}"
+        f" {task_id}, or capown cancel {worker_id} {task_id}"
+    )
+
+    def interrupted(number: int, frame: object) -> None:
+        warn(advice)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupted)
     try:
         yield
     except CapownError as error:
         if error.code not in ("connection_error", "worker_offline"):
             raise
-        hint = f"hint: The task may still be running: capown wait {worker_id} {task_id}"
-        raise CapownError(error.code, f"{error}\ntask_id: {task_id}\n{hint}") from error
+        if sent():
+            raise CapownError(error.code, f"{error}\n{advice}") from error
+        raise
 
 
 def _send(client: Client, worker_id: str, task_id: str, seconds: int, **params: Any) -> Record:
     def attempt() -> Any:
         return client.dispatch(worker_id, "shell", task_id=task_id, soft_timeout=seconds, **params)
 
-    try:
-        return dict(attempt())
-    except CapownError as error:
-        if error.code != "connection_error" or not client.has_sent:
-            raise
-    with _naming(worker_id, task_id):
-        return dict(client.persist(attempt, interrupted=True))
+    with _naming(worker_id, task_id, lambda: client.interrupted):
+        return dict(client.persist(attempt))
 
 
 def _follow(client: Client, worker_id: str, task: Record, deadline: float, tell: bool) -> None:

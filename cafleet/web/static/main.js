@@ -5,7 +5,7 @@ import { machines } from "./diagram.js";
 import { empty, h, plural, reconcile } from "./dom.js";
 import { memberPanel } from "./member.js";
 import { sidebar } from "./sidebar.js";
-import { api, complain, connect, refresher } from "./server.js";
+import { api, connect, refresher } from "./server.js";
 import { timeline } from "./timeline.js";
 
 const [screen, fleetName, verdict] = ["screen", "fleet-name", "verdict"].map((id) =>
@@ -23,18 +23,24 @@ const watch = connect((frame) => {
   if (frame.type === "changed") loadFleets();
   if (frame.fleet_id !== shown.fleet?.fleet_id) return;
   if (frame.type === "status") {
-    if (frame.error) return complain(frame.error);
+    if (frame.error) return pronounce(`Cannot see the panes: ${frame.error}`, "bad", "(?) ");
     shown.status = frame;
-    summarise(frame.members.filter((member) => member.attention).length);
+    summarise(frame.members);
   }
   for (const part of shown.parts) part[frame.type]?.(frame);
 });
 
-function summarise(count) {
-  const needs = `${plural(count, "member")} ${count === 1 ? "needs" : "need"} you`;
-  verdict.textContent = count === null ? "" : count ? needs : "Nothing needs you";
-  verdict.className = count ? "bad" : "good";
-  document.title = count ? `(${count}) cafleet` : "cafleet";
+function pronounce(text, tone, mark = "") {
+  Object.assign(verdict, { textContent: text, className: tone });
+  document.title = `${mark}cafleet`;
+}
+
+function summarise(members) {
+  const count = members.filter((member) => member.attention).length;
+  const unknown = members.filter((member) => member.state === "unknown").length;
+  if (count) pronounce(`${plural(count, "member")} ${count === 1 ? "needs" : "need"} you`, "bad", `(${count}) `);
+  else if (unknown) pronounce(`${plural(unknown, "member")} unknown`, "unsure", "(?) ");
+  else pronounce("Nothing needs you", "good");
 }
 
 function showPicker() {
@@ -42,7 +48,7 @@ function showPicker() {
     shown = { parts: [], list: h("ul") };
     screen.replaceChildren(h("main", { class: "picker" }, h("h1", {}, "Fleets"), shown.list));
     fleetName.textContent = "";
-    summarise(null);
+    pronounce("", "");
     watch({});
   }
   const card = (fleet) =>

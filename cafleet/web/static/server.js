@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 
+const SILENCE_MS = 10_000;
 const banner = document.getElementById("banner");
 let connected = true;
 
@@ -43,6 +44,7 @@ export function refresher(load) {
 // Returns the function that tells the server what this tab shows.
 export function connect(onFrame) {
   let socket;
+  let silence;
   let wish = {};
   let pause = 250;
   // Nobody is watching a hidden tab's pane. Its title still needs the roster.
@@ -50,25 +52,36 @@ export function connect(onFrame) {
     socket.readyState === WebSocket.OPEN &&
     socket.send(JSON.stringify(document.hidden ? { fleet_id: wish.fleet_id } : wish));
 
+  async function drop() {
+    clearTimeout(silence);
+    socket.onopen = socket.onmessage = socket.onclose = null;
+    socket.close();
+    connected = false;
+    document.body.classList.add("stale");
+    complain("Reconnecting to the server… What you see may be out of date.");
+    setTimeout(open, (pause = Math.min(pause * 1.5, 2000)));
+    const probe = await fetch("/api/fleets", { signal: AbortSignal.timeout(2000) }).catch(() => null);
+    if (probe?.status === 401) complain("Signed out. Open the URL that cafleet server printed.");
+  }
+
+  function expectFrame() {
+    clearTimeout(silence);
+    silence = setTimeout(drop, SILENCE_MS);
+  }
+
   function open() {
     socket = new WebSocket(`ws://${location.host}/api/ws`);
+    expectFrame();
     socket.onopen = () => {
       [connected, banner.hidden, pause] = [true, true, 250];
       document.body.classList.remove("stale");
       tell();
     };
-    socket.onmessage = (event) => onFrame(JSON.parse(event.data));
-    socket.onclose = async () => {
-      connected = false;
-      document.body.classList.add("stale");
-      const refused = (await fetch("/api/fleets").catch(() => null))?.status === 401;
-      complain(
-        refused
-          ? "Signed out. Open the URL that cafleet server printed."
-          : "Reconnecting to the server… What you see may be out of date.",
-      );
-      setTimeout(open, (pause = Math.min(pause * 1.5, 2000)));
+    socket.onmessage = (event) => {
+      expectFrame();
+      onFrame(JSON.parse(event.data));
     };
+    socket.onclose = drop;
   }
   open();
   document.addEventListener("visibilitychange", tell);

@@ -1,0 +1,47 @@
+"""Many writers at once."""
+
+import subprocess
+import sys
+
+from tests.support.soak import soak
+from tests.support.world import until
+
+SEND_AND_ACK = """
+from cafleet import settings
+from cafleet.store import format, messages
+for _ in range(50):
+    db = format.connect(settings.database_path())
+    messages.ack(db, messages.send(db, 1, 1, "hello").message_id)
+    db.close()
+"""
+
+
+def test_sixteen_writers_meet_no_lock(world):
+    writers = [
+        subprocess.Popen([sys.executable, "-c", SEND_AND_ACK], env=world.env) for _ in range(16)
+    ]
+    assert [writer.wait() for writer in writers] == [0] * 16
+    assert world.sql("SELECT count(*), max(status_state) FROM messages") == [(800, "completed")]
+
+
+def test_a_short_soak(world):
+    _, kills, usage = soak(world, senders=6, each=50, members=4)
+    assert kills
+    assert max(sample.files for sample in usage) < 30
+    assert max(sample.wal_mebibytes for sample in usage) < 16
+
+
+def test_two_agents_that_answer_each_other_for_ever_are_reported_once(world, alice):
+    bob = world.spawn(name="bob")
+    for _ in range(2):
+        for turn in range(50):
+            pair = (alice.id, bob.id) if turn % 2 else (bob.id, alice.id)
+            sql = "INSERT INTO messages VALUES (NULL, ?, ?, '2027', 'completed', '', 'thanks', '')"
+            world.sql(sql, *pair)
+        loop = world.start("monitor", 1, "--supervise")
+        (alert,) = until(world.inbox)
+        loop.stdout.readline()
+        loop.terminate()
+        loop.wait()
+    assert "it and member 2 keep answering each other" in alert
+    assert world.inbox() == [alert]
