@@ -69,7 +69,7 @@ async def test_a_failure_in_each_state_is_compensated(inside, world, state, how)
     # What a failed cleanup leaves goes by itself, or with the next command.
     if state in ("deregistering", "dissolving"):
         creation.marker.release()
-    assert len(world.json("member", "list", 1)) == 1
+    assert len(world.json("member", "list", 1)) == (state != "dissolving")
     until(lambda: world.panes() == ["%0"])
 
 

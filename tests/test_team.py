@@ -65,7 +65,7 @@ def test_up_reconciles_and_down_leaves_nothing(user):
     edit(user, '[[member]]\nname = "carol"\n')
     assert up(user)["members"] == [*team, {"member_id": 5, "name": "carol"}]
     assert user.inbox() == ["Member 5 (carol) has joined: carol"]
-    user.create(name="dave")
+    user.create(name="dave", env={"TMUX": f"{user.socket},1,0", "TMUX_PANE": "%0"})
     edit(user, '[[member]]\nname = "dave"\n')
     (user.project / "src").mkdir()
     assert len(user.json("up", "../cafleet.toml", cwd=user.project / "src")["members"]) == 4

@@ -67,7 +67,10 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
     presets = Path(settings.bundled("presets"))
     with closing(format.connect(path)) as db:
         for agent in chosen:
-            identity, skills = agent.config_folder(), install_skills(agent, SKILLS, [RETIRED_SKILL])
+            identity, skills = (
+                agent.config_folder(),
+                install_skills(agent, "skills", SKILLS, [RETIRED_SKILL]),
+            )
             say(f"{agent.name}: installed {', '.join(SKILLS)} (v{__version__}) -> {skills}")
             if agent.preset and (target := agent.preset_path()):
                 try:
@@ -80,12 +83,14 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
             installs.record(db, agent.name, identity, __version__)
 
 
-def install_skills(agent: Agent, names: Collection[str], retired: Collection[str] = ()) -> Path:
+def install_skills(
+    agent: Agent, shelf: str, names: Collection[str], retired: Collection[str] = ()
+) -> Path:
     skills = Path(agent.skills_folder())
     try:
         with _alone_in(skills):
             for name in names:
-                replace(Path(settings.bundled("presets"), "skills", name), skills / name)
+                replace(Path(settings.bundled("presets"), shelf, name), skills / name)
             for name in retired:
                 _remove(skills / name)
     except OSError as error:

@@ -211,4 +211,4 @@ async def local(backend: Backend, name: str, port: int, **options: Any) -> None:
 def setup() -> None:
     """[text] Install the capown skill for each coding agent."""
     for agent in agents.AGENTS.values():
-        say(f"{agent.name}: installed capown -> {install_skills(agent, ['capown'])}")
+        say(f"{agent.name}: installed capown -> {install_skills(agent, '', ['capown'])}")
