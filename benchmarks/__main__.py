@@ -7,6 +7,8 @@ from benchmarks.harness import Bench
 
 SUITES = (
     "verbs",
+    "sizes",
+    "tokens",
     "delivery",
     "reception",
     "monitoring",

@@ -4,7 +4,7 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.harness import medians, our_command, seconds
+from benchmarks.harness import bare_python, medians, our_command, seconds
 from tests.support import capown
 from tests.support.ssh import Sshd
 from tests.support.world import World
@@ -25,8 +25,7 @@ def run(bench):
     worker, sshd = capown.worker(master), Sshd(world, "box", "127.0.0.1", capown.free_port())
     client = our_command().with_name("capown")
     ours = quietly(client, "run", "box", "true", env=master.env)
-    python = quietly(our_command().with_name("python"), "-c", "pass", env=master.env)
-    took, by_ssh, bare = medians(ours, quietly("ssh", "box", "true", env=world.env), python)
+    took, by_ssh, bare = medians(ours, quietly("ssh", "box", "true", env=world.env), bare_python)
     bench.faster("`run true`", took, by_ssh, "ssh")
     bench.within("`run true`", took, bare, "bare Python")
 
@@ -38,8 +37,9 @@ def run(bench):
         "edit box small --old-file text --new-file text",
         *("dispatch box true", "pending", "history box"),
         *(f"{verb} box {task}" for verb in ("task", "wait", "task-command")),
+        *("tokens", "invite", "setup"),
     ):
-        times = medians(lambda: seconds(lambda: master.ok(*verb.split())), python, rounds=5)  # noqa: B023
+        times = medians(lambda: seconds(lambda: master.ok(*verb.split())), bare_python, rounds=5)  # noqa: B023
         bench.within(f"`{verb.split()[0]}`", *times, "bare Python")
 
     big, copy = worker.workspace / "big", world.root / "copy"

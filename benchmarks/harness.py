@@ -55,6 +55,10 @@ def seconds(action):
     return time.perf_counter() - start
 
 
+def bare_python():
+    return seconds(lambda: subprocess.run([our_command().with_name("python"), "-c", "pass"]))
+
+
 def medians(*measures, rounds=11):
     """Each measure returns seconds. They take turns, so that drift hits them all alike."""
     samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]

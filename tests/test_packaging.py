@@ -30,7 +30,15 @@ def test_an_install_runs_the_demo_and_leaves_nothing(bare, tmp_path, source):
 
 
 def test_store_only_verbs_load_no_event_loop(world, alice):
-    heavy = ("trio", "asyncio", "transitions", "psutil", "starlette", "cafleet.machines")
+    heavy = (
+        "trio",
+        "asyncio",
+        "transitions",
+        "psutil",
+        "starlette",
+        "cafleet.machines",
+        "hypercorn",
+    )
     send = "message send --from-member-id 1 hello --to-member-id"
     verbs = [f"{send} 1", f"{send} 2", "message poll 2", "message show 1", "message ack 1"]
     for verb in (*verbs, "member list 1", "member show 2", "fleet list", "fleet show 1"):

@@ -90,3 +90,13 @@ def test_bash_completes_verbs(world):
         _cafleet_completion cafleet; echo "${COMPREPLY[@]}" """
     env = world.env | {"PATH": f"{world.command.parent}:{world.env['PATH']}"}
     assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "receive\n"
+
+
+def test_a_reply_needs_no_ids_and_acknowledges(world, alice):
+    send = ("message", "send")
+    assert world.ok(*send, "-q", "--from-member-id", 1, "--to-member-id", 2, "task") == "Sent 1.\n"
+    assert world.run(*send, "--reply-to", 1, "--to-member-id", 1, "x").returncode == 2
+    for number in (2, 3):
+        assert world.ok(*send, "--reply-to", 1, "complete") == f"Sent {number}.\n"
+    assert (world.inbox(alice.id), world.inbox()) == ([], ["complete"] * 2)
+    assert world.json("message", "show", 2)["message"]["from_member_id"] == alice.id

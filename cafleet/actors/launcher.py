@@ -7,6 +7,7 @@ import fcntl
 import os
 import re
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -27,14 +28,10 @@ def start_actor(database: str, member_id: int, environment: dict[str, str] | Non
     log = of_member(database, member_id).file("actor.log")
     environment = dict(os.environ if environment is None else environment)
     environment.pop(MARK_VARIABLE, None)
-    streams = [
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-        (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
-        (os.POSIX_SPAWN_DUP2, 1, 2),
-    ]
-    orphan = ["/bin/sh", "-c", 'cd / && "$@" &', "sh", *command]
-    pid = os.posix_spawn(orphan[0], orphan, environment, file_actions=streams, setsid=True)
-    os.waitpid(pid, 0)
+    orphan = ["/bin/sh", "-c", 'cd / && "$@" </dev/null 2>&1 &', "sh", *command]
+    # Not posix_spawn: many builds of Python, conda's among them, cannot make it start a session.
+    with open(log, "ab") as output:
+        subprocess.run(orphan, stdout=output, env=environment, start_new_session=True, check=False)
 
 
 def main(folder: Folder) -> None:

@@ -5,11 +5,12 @@ With that actor alive, a send needs neither an event loop nor the multiplexer.
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from cafleet import actors
-from cafleet.errors import CafleetError
+from cafleet.errors import CafleetError, StorageError
 from cafleet.store import deliveries, doorbell, members, messages, mirror
 from cafleet.store.connection import Database
 from cafleet.store.records import Member, Message
@@ -54,6 +55,14 @@ def send(db: Database, from_id: int, to_id: int, text: str) -> tuple[Message | N
     if "error" in reply:
         raise CafleetError(reply["error"])
     return Message(*reply["message"]), Verdict(*reply["verdict"])
+
+
+def reply(db: Database, message_id: int, text: str) -> tuple[Message | None, Verdict]:
+    answered = messages.get(db, message_id)
+    result = send(db, answered.to_member_id, answered.from_member_id, text)
+    with suppress(StorageError):  # the answer is stored, so this must not look like a failure
+        messages.ack_all(db, [message_id])
+    return result
 
 
 def verdicts(db: Database, sent: Sequence[Message]) -> list[Verdict]:

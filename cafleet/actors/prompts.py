@@ -13,7 +13,9 @@ You are member {member_id} of cafleet fleet {fleet_id}. Your Director is member 
 {director_member_id}. Nobody reads your screen, so report with:
 cafleet message send --from-member-id {member_id} --to-member-id {director_member_id} 'TEXT'
 Start a report with `complete` when the work is done, or `blocked` when you need help. Messages \
-arrive as lines that start with [cafleet msg ID ...]; after reading one, run: cafleet message ack ID
+arrive as lines that start with [cafleet msg ID ...]. Answer one with:
+cafleet message send --reply-to ID 'TEXT'
+or, if it needs no answer: cafleet message ack ID
 Run each cafleet command alone, with no pipe or redirection. The cafleet skill has the details.
 
 """

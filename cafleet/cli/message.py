@@ -16,7 +16,6 @@ from cafleet.store.connection import Database
 from cafleet.text import compact_json, plural
 
 SECONDS = click.IntRange(1, 1800)
-from_option = click.option("--from-member-id", type=ID, required=True, help="The sender.")
 
 
 def _inbox_of(member_id: int) -> Database:
@@ -30,26 +29,50 @@ def message() -> None:
 
 
 @message.command()
-@from_option
-@click.option("--to-member-id", type=ID, required=True, help="The recipient.")
+@click.option("--from-member-id", type=ID, help="The sender.")
+@click.option("--to-member-id", type=ID, help="The recipient.")
+@click.option(
+    "--reply-to",
+    type=ID,
+    metavar="MESSAGE_ID",
+    help="In place of both: answer that message, acknowledge it, and be quiet.",
+)
+@click.option("--quiet", "-q", is_flag=True, help="Print only the new message's id.")
 @bodies.options("TEXT")
 @json_option
 def send(
-    from_member_id: int, to_member_id: int, text: str | None, file: str | None, as_json: bool
+    from_member_id: int | None,
+    to_member_id: int | None,
+    reply_to: int | None,
+    quiet: bool,
+    text: str | None,
+    file: str | None,
+    as_json: bool,
 ) -> None:
     """Store a message and have it typed into the recipient's pane."""
+    for option, value in (("--from-member-id", from_member_id), ("--to-member-id", to_member_id)):
+        if value is None and reply_to is None:
+            raise click.UsageError(f"Missing option '{option}'.")
+        if value is not None and reply_to is not None:
+            raise click.UsageError(f"give only one of {option} and --reply-to.")
     bodies.check_one_source(text, file)
-    limit, db = text_limit(), store()
-    sent, verdict = mail.send(db, from_member_id, to_member_id, bodies.body(text, file))
+    limit, db, body = text_limit(), store(), bodies.body(text, file)
+    if reply_to is None:
+        sent, verdict = mail.send(db, from_member_id or 0, to_member_id or 0, body)
+    else:
+        sent, verdict = mail.reply(db, reply_to, body)
     if verdict.remark:
         warn(verdict.remark)
+    said = "Message queued."
+    if sent:
+        brief = quiet or reply_to is not None
+        said = f"Sent {sent.message_id}." if brief else "Message sent.\n" + envelopes([sent], limit)
     record = {"message": sent and sent._asdict(), "notification_sent": verdict.notified}
-    said = "Message sent.\n" + envelopes([sent], limit) if sent else "Message queued."
     emit(as_json, record, lambda: said)
 
 
 @message.command()
-@from_option
+@click.option("--from-member-id", type=ID, required=True, help="The sender.")
 @bodies.options("TEXT")
 @json_option
 def broadcast(from_member_id: int, text: str | None, file: str | None, as_json: bool) -> None:
