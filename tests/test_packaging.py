@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.capown import Machine
+from tests.support.web import Dashboard
 from tests.support.world import REPOSITORY
 
 UV = Path(sys.executable).with_name("uv")
@@ -27,6 +29,10 @@ def test_an_install_runs_the_demo_and_leaves_nothing(bare, tmp_path, source):
     assert "scripted stand-ins" in said
     assert "reviewer -> Director: complete: approved" in said
     assert list(bare.home.rglob("*")) == [bare.project]
+    for verb in ("init", "setup"):
+        bare.ok(verb)
+    assert Dashboard(bare).request("GET /ui/main.js").status == 200
+    assert b"installed capown" in Machine(bare, "worker").ok("setup")
 
 
 def test_store_only_verbs_load_no_event_loop(world, alice):
