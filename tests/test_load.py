@@ -3,6 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
+from cafleet.errors import BusyError
+from cafleet.store import messages
+from cafleet.store.format import connect
 from tests.support.soak import soak
 from tests.support.world import until
 
@@ -45,3 +50,16 @@ def test_two_agents_that_answer_each_other_for_ever_are_reported_once(world, ali
         loop.wait()
     assert "it and member 2 keep answering each other" in alert
     assert world.inbox() == [alert]
+
+
+def test_a_writer_outwaits_a_crowd_but_not_a_lock_that_stands_still(inside, world):
+    inside.be_patient(0.01)
+    rival = connect(str(world.database))
+    messages.send(rival, 1, 1, "a recent commit")
+    rival.run("BEGIN IMMEDIATE")
+    attempts = []
+    inside.sqlite.set_exec_trace(lambda *_: attempts.append(1) or True)
+    with pytest.raises(BusyError):
+        messages.send(inside, 1, 1, "never stored")
+    assert len(attempts) > 1
+    rival.close()

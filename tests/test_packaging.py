@@ -47,7 +47,16 @@ def test_store_only_verbs_load_no_event_loop(world, alice):
     )
     send = "message send --from-member-id 1 hello --to-member-id"
     verbs = [f"{send} 1", f"{send} 2", "message poll 2", "message show 1", "message ack 1"]
-    for verb in (*verbs, "member list 1", "member show 2", "fleet list", "fleet show 1"):
+    for verb in (
+        *verbs,
+        "member list 1",
+        "member show 2",
+        "fleet list",
+        "fleet show 1",
+        "host list",
+        "message receive 1",
+        "message history 1",
+    ):
         done = world.run(*verb.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
         loaded = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
         assert (done.returncode, "apsw" in loaded, loaded & set(heavy)) == (0, True, set()), verb

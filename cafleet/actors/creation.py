@@ -14,7 +14,7 @@ from cafleet.errors import CafleetError, UsageError
 from cafleet.machines.creation import CREATION
 from cafleet.panes import Site
 from cafleet.panes.base import Location
-from cafleet.store import fleets, members, monitors, private, unfinished
+from cafleet.store import approvals, fleets, members, monitors, private, unfinished
 from cafleet.store.connection import Database
 from cafleet.store.locks import Lock
 from cafleet.store.records import Fleet, Member, Placement, now
@@ -191,7 +191,7 @@ def inherited_agent(db: Database, fleet: Fleet) -> str:
 
 async def check_startable(plan: Plan) -> None:
     if plan.host:
-        hosts.check_approved(plan.host)
+        approvals.check_approved(plan.host)
         await hosts.ask(plan.host, do="check", plan=plan._replace(prompt="")._asdict())
     elif not plan.built_in:
         agents.named(plan.agent).check_installed()

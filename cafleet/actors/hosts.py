@@ -1,10 +1,9 @@
-"""Other machines: which the user has approved, and talking to the cafleet there through ssh.
+"""Talking to the cafleet on another machine, through ssh.
 
 The command that ssh runs never varies. Everything else travels on its stdin, as lines of JSON.
 """
 
 import json
-import re
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
@@ -13,9 +12,9 @@ from typing import Any
 
 import trio
 
-from cafleet import __version__, limits, settings
-from cafleet.errors import CafleetError, StorageError, UsageError
-from cafleet.store import messages, private
+from cafleet import __version__, limits
+from cafleet.errors import CafleetError, StorageError
+from cafleet.store import approvals, messages, private
 from cafleet.store.connection import Database
 from cafleet.store.records import Message
 
@@ -62,30 +61,9 @@ class UnreachableError(CafleetError):
     """Trying again may work."""
 
 
-def destination(text: str) -> str:
-    if not re.fullmatch(r"[^\s-]\S{0,254}", text) or not text.isprintable():
-        raise UsageError(f"'{text}' is not an ssh destination")
-    return text
-
-
-def approved() -> list[str]:
-    return list(private.Folder(settings.private_root()).read("hosts") or ())
-
-
-def set_approval(host: str, approve: bool) -> None:
-    others = {*approved()} - {host}
-    hosts = sorted(others | {destination(host)} if approve else others)
-    private.Folder(settings.private_root()).write("hosts", hosts, durable=True)
-
-
-def check_approved(host: str) -> None:
-    if host not in approved():
-        raise CafleetError(f"{host} is not approved; its user can run: cafleet host approve {host}")
-
-
 def ssh(host: str, *flags: str, key: str = "") -> list[str]:
     options = (f"-o{option}" for option in OPTIONS)
-    return ["ssh", *flags, *options, "--", destination(host), COMMAND.format(key)]
+    return ["ssh", *flags, *options, "--", approvals.destination(host), COMMAND.format(key)]
 
 
 @asynccontextmanager

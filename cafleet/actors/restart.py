@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from cafleet import panes
-from cafleet.actors import hosts, launches, plans, prompts, removal, sight, worktrees
+from cafleet.actors import launches, plans, prompts, removal, sight, worktrees
 from cafleet.actors.creation import Creation, check_startable
 from cafleet.actors.plans import Plan
 from cafleet.actors.typist import point_again
 from cafleet.actors.waiting import holding
 from cafleet.errors import CafleetError
 from cafleet.panes import Site
-from cafleet.store import episodes, locks, members, monitors, private
+from cafleet.store import approvals, episodes, locks, members, monitors, private
 from cafleet.store.connection import Database
 from cafleet.store.records import Member
 
@@ -46,7 +46,7 @@ class Restart(Creation):
 
     async def unseating(self) -> str:
         if self.plan.host:
-            hosts.check_approved(self.plan.host)
+            approvals.check_approved(self.plan.host)
         else:
             launches.working_folder(self.db, self.member_id, self.plan)  # before it is too late
         if self.plan.role == "monitor":

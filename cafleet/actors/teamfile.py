@@ -10,10 +10,11 @@ from shutil import which
 from typing import Any, NamedTuple
 
 from cafleet import agents, limits
-from cafleet.actors import hosts, plans, prompts
+from cafleet.actors import plans, prompts
 from cafleet.actors.plans import Plan
 from cafleet.agents.base import repository_root
 from cafleet.errors import CafleetError, UsageError
+from cafleet.store import approvals
 
 DEFAULT_NAME = "cafleet.toml"
 AGENT_KEYS = dict.fromkeys(("coding_agent", "model", "effort", "prompt", "prompt_file"), str)
@@ -160,7 +161,7 @@ class _Reader:
 
     def _elsewhere(self, plan: Plan, table: dict[str, Any]) -> Plan:
         with _about("host"):
-            host, cwd = hosts.destination(table["host"]), table.get("cwd", "")
+            host, cwd = approvals.destination(table["host"]), table.get("cwd", "")
         self.widenings.append(
             f"{plan.name} runs on {host}, which this approves, in {cwd or 'cafleet-work'}"
         )

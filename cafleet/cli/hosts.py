@@ -5,9 +5,9 @@ from functools import partial
 import asyncclick as click
 
 from cafleet import actors
-from cafleet.actors import hosts
 from cafleet.cli.common import check_role, emit, json_option
 from cafleet.cli.program import say
+from cafleet.store import approvals
 
 
 @click.group()
@@ -20,7 +20,7 @@ def host() -> None:
 @click.argument("dest")
 def approve(dest: str) -> None:
     """Let a Director start members, in any folder, on a machine that `ssh DEST` reaches."""
-    hosts.set_approval(dest, True)
+    approvals.set_approval(dest, True)
     say(f"Approved {dest}. Check it with: cafleet doctor --host {dest}")
 
 
@@ -28,7 +28,7 @@ def approve(dest: str) -> None:
 @click.argument("dest")
 def forget(dest: str) -> None:
     """Withdraw that. Members that are running there go on."""
-    hosts.set_approval(dest, False)
+    approvals.set_approval(dest, False)
     say(f"{dest} is not approved.")
 
 
@@ -36,7 +36,9 @@ def forget(dest: str) -> None:
 @json_option
 def list_hosts(as_json: bool) -> None:
     """List the approved machines."""
-    emit(as_json, hosts.approved(), lambda: "\n".join(hosts.approved()) or "No hosts found.")
+    emit(
+        as_json, approvals.approved(), lambda: "\n".join(approvals.approved()) or "No hosts found."
+    )
 
 
 @click.command(hidden=True)

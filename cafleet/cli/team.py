@@ -10,7 +10,7 @@ from cafleet import __version__, agents, settings
 from cafleet.cli.common import check_role, emit, id_argument, json_option, store, waits
 from cafleet.cli.program import say, warn, write
 from cafleet.errors import CafleetError
-from cafleet.store import installs, members
+from cafleet.store import approvals, installs, members
 from cafleet.store.connection import Database
 from cafleet.text import one_line
 
@@ -65,7 +65,6 @@ def _set_up(team: "Team") -> Database:
 async def _approve(db: Database, team: "Team", yes: bool) -> None:
     import trio
 
-    from cafleet.actors import hosts
     from cafleet.actors.team import records
 
     asked = [team.digest, *team.widenings]  # a link can change what the same text means
@@ -83,7 +82,7 @@ async def _approve(db: Database, team: "Team", yes: bool) -> None:
             raise CafleetError("nothing was started")
     records(db, team).write("approved", asked, durable=True)
     for host in {plan.host for plan in team.members if plan.host}:
-        hosts.set_approval(host, True)
+        approvals.set_approval(host, True)
 
 
 @click.command()

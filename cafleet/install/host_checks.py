@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cafleet import __version__, agents
 from cafleet.actors import hosts
 from cafleet.errors import CafleetError
+from cafleet.store import approvals
 
 
 class Check(NamedTuple):
@@ -14,7 +15,7 @@ class Check(NamedTuple):
 
 
 async def examine(host: str) -> list[Check]:
-    allowed = hosts.destination(host) in hosts.approved()
+    allowed = approvals.destination(host) in approvals.approved()
     checks = [Check("approved", allowed, "yes" if allowed else f"run: cafleet host approve {host}")]
     try:
         found = await hosts.ask(host, do="survey")

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import apsw
@@ -65,7 +65,7 @@ class Database:
         if self.sqlite.in_transaction:
             yield
             return
-        self.run(f"BEGIN {kind}")
+        self._begin(kind)
         try:
             yield
             self.run("COMMIT")
@@ -77,6 +77,24 @@ class Database:
             topics, self._to_ring = self._to_ring, set()
         if kind == "IMMEDIATE":
             doorbell.ring(self.real_path, {doorbell.ANY_CHANGE, *topics})
+
+    def _begin(self, kind: str) -> None:
+        """SQLite's waiters form no queue, so in a crowd one can lose every turn for seconds.
+
+        Only a lock under which nothing has been committed is a reason to give up.
+        """
+        while True:
+            try:
+                self.run(f"BEGIN {kind}")
+                return
+            except BusyError:
+                if not self._is_being_written():
+                    raise
+
+    def _is_being_written(self) -> bool:
+        with suppress(OSError):
+            return abs(time.time() - os.path.getmtime(f"{self.real_path}-wal")) < BUSY_SECONDS / 2
+        return False
 
     @contextmanager
     def snapshot(self, until: float) -> Iterator[None]:
