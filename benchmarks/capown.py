@@ -25,7 +25,9 @@ def run(bench):
     worker, sshd = capown.worker(master), Sshd(world, "box", "127.0.0.1", capown.free_port())
     client = our_command().with_name("capown")
     ours = quietly(client, "run", "box", "true", env=master.env)
-    took, by_ssh, bare = medians(ours, quietly("ssh", "box", "true", env=world.env), bare_python)
+    took, by_ssh, bare = medians(
+        ours, quietly("ssh", "box", "true", env=world.env), bare_python, rounds=31
+    )
     bench.faster("`run true`", took, by_ssh, "ssh")
     bench.within("`run true`", took, bare, "bare Python")
 

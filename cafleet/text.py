@@ -19,7 +19,8 @@ def one_line(text: str) -> str:
 
 def inert(text: str) -> str:
     """Keep lines and tabs, and spell out whatever else would drive a terminal."""
-    return re.sub(f"(?!\r\n|[\n\t])[{CONTROL}]", _hex, text)
+    # The set comes first, which lets the engine skip to its next member.
+    return re.sub(f"[{CONTROL}](?<![\n\t])(?<!\r(?=\n))", _hex, text)
 
 
 def compact_json(value: Any) -> str:

@@ -8,12 +8,14 @@ from contextlib import suppress
 import trio
 from hypothesis import given
 from hypothesis import strategies as st
+from wsproto.frame_protocol import XorMaskerSimple
 
 from cafleet.actors import prompts, teamfile
 from cafleet.agents.usage import reset_time
 from cafleet.errors import CafleetError, UsageError
 from cafleet.install import checks, claude_rules, codex_checks, opencode_checks
 from cafleet.remote.calls import WINDOW, Call, Frame, Kind
+from cafleet.remote.masking import Masker
 from cafleet.remote.protocol import CapownError
 
 SEND = ("message", "send", "--from-member-id", 1, "--to-member-id", 1)
@@ -172,3 +174,10 @@ def test_any_permission_rule_can_be_read(text):
     for parse in (codex_checks._rules, opencode_checks._jsonc, opencode_checks._front_matter):
         with suppress(*checks.UNREADABLE):
             parse(text)
+
+
+@given(st.binary(min_size=4, max_size=4), st.lists(st.binary()))
+def test_our_masking_is_wsprotos_however_a_frame_is_cut(key, parts):
+    ours, theirs = Masker(key), XorMaskerSimple(key)
+    for part in map(bytearray, parts):
+        assert ours.process(part) == theirs.process(part)

@@ -10,12 +10,11 @@ def text_limit() -> int:
 
 def envelopes(messages: list[Message], limit: int | None, *, addressed: bool = False) -> str:
     def envelope(message: Message) -> str:
-        fields = [message.message_id, f"from:{message.from_member_id}", message.status_timestamp]
-        if addressed:
-            fields[2:] = f"to:{message.to_member_id}", message.created_at
-        head = f"[{' | '.join(map(str, fields))}]"
-        cut = limit is not None and len(message.text) > limit
-        body = message.text[:limit] + "…" if cut else message.text
+        message_id, sender, recipient, created_at, _, at, body = message
+        at = f"to:{recipient} | {created_at}" if addressed else at
+        if limit is not None and len(body) > limit:
+            body = body[:limit] + "…"
+        head = f"[{message_id} | from:{sender} | {at}]"
         return f"{head}\n{body}" if body else head
 
     return "\n\n".join(map(envelope, messages))

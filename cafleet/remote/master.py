@@ -13,7 +13,7 @@ import trio
 
 from cafleet import serving
 from cafleet.errors import CafleetError
-from cafleet.remote import addresses, config
+from cafleet.remote import addresses, config, masking
 from cafleet.remote.api import Api
 from cafleet.remote.backend import Backend
 from cafleet.remote.exchange import Exchange
@@ -50,6 +50,7 @@ async def running(
     endpoint = Endpoint(url or serving.origin("https" if tls else "http", name, port), pin)
     addresses.Address.parse(endpoint.url, ())
     await backend.put("masters", endpoint.url if backend.shared else "only", endpoint._asdict())
+    masking.install()
     exchange = Exchange(backend)
     app = Api(Registry(backend), exchange).app()
     async with trio.open_nursery() as nursery:

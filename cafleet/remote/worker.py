@@ -13,6 +13,7 @@ import trio
 import trio_websocket
 
 from cafleet.actors.waiting import first_error, first_of
+from cafleet.remote import masking
 from cafleet.remote.addresses import Address
 from cafleet.remote.calls import HEARTBEAT, SILENCE_SECONDS, Call, Frame, Kind, Switchboard, outbox
 from cafleet.remote.client import CONNECT_SECONDS
@@ -71,6 +72,7 @@ class Worker:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+        masking.install()
         history = History(self.enrolment.folder)
         with closing(history.db):
             async with trio.open_nursery() as nursery:
