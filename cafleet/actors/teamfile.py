@@ -56,8 +56,10 @@ def installed_agent() -> str:
 def read(given: str | None) -> Team:
     """With no file given and none in this folder, a Director alone."""
     path = os.path.join(plans.working_directory(), given or DEFAULT_NAME)
+    if not (expected := given or os.path.lexists(path)):
+        installed_agent()  # so that its absence is not blamed on a file
     with _about(given or DEFAULT_NAME):
-        text = _text(path, limits.TEAM_FILE_BYTES) if given or os.path.lexists(path) else ""
+        text = _text(path, limits.TEAM_FILE_BYTES) if expected else ""
         try:
             document = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
