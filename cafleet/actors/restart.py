@@ -93,7 +93,7 @@ async def restart(db: Database, member_id: int, fresh: bool = False) -> tuple[Me
     unlinked = plan.host and (await sight.look_at_all(db, [member]))[member_id].lost
     how = "fresh" if fresh else "rejoin" if unlinked else "resume"
     again = Restart(db, member, plan, await site_among(db, others), how)
-    return await again.create(), bool(again.resumed)
+    return await again.create(), again.resumed
 
 
 async def grant(

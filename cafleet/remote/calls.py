@@ -138,9 +138,11 @@ class Switchboard:
             call.abandon()
 
     def deliver(self, peer: str, frame: Frame) -> bool:
-        if found := (call := self.calls.get(frame.call_id)) is not None and call.peer == peer:
-            self.calls[frame.call_id].take(frame)
-        return found
+        call = self.calls.get(frame.call_id)
+        if not call or call.peer != peer:
+            return False
+        call.take(frame)
+        return True
 
     def hang_up(self, peer: str) -> None:
         for call in self.calls.values():

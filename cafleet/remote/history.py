@@ -29,6 +29,11 @@ class Entry(NamedTuple):
     input_digest: str
     serial: int = 0  # names its spool files, where letter case might not count
 
+    def outcome(self) -> Record:
+        """What every description of a task starts with."""
+        keys = ("task_id", "status", "task_type", "created_at", "updated_at", "exit_code")
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
 
 COLUMNS = ", ".join(Entry._fields[1:-1])
 SCHEMA = f"CREATE TABLE IF NOT EXISTS tasks (task_id UNIQUE, {COLUMNS}, serial INTEGER PRIMARY KEY)"
@@ -96,11 +101,7 @@ class History:
         return [os.path.getsize(path) if os.path.exists(path) else 0 for path in self.files(entry)]
 
     def summary(self, entry: Entry) -> Record:
-        record = {
-            key: value
-            for key, value in zip(Entry._fields[:7], entry, strict=False)
-            if value is not None
-        }
+        record = entry.outcome() | ({} if entry.error is None else {"error": entry.error})
         output, error = self.sizes(entry)
         return record | {
             "output_size": output,

@@ -174,11 +174,7 @@ class Operations:
             field(params, "limit", int, 10), field(params, "all_types", bool, False)
         )
         return [
-            {
-                key: value
-                for key, value in zip(Entry._fields[:6], entry, strict=False)
-                if value is not None
-            }
+            entry.outcome()
             | {
                 "input_preview": entry.input[:most].decode(errors="ignore"),
                 "input_size": entry.input_size,
