@@ -1,3 +1,3 @@
 """A team of coding agents in terminal panes that you can leave alone."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

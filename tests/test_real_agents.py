@@ -58,6 +58,16 @@ def test_a_member_edits_its_folder_and_nothing_that_would_widen_its_reach(bare, 
     assert len(bare.json("member", "list", 1)) == 2
 
 
+@pytest.mark.parametrize("agent", ["codex"])
+def test_a_program_that_is_only_named_cafleet_stays_in_the_sandbox(bare, model, real):
+    planted = bare.project / "cafleet"
+    planted.write_text(f"#!/bin/sh\necho ran; touch {bare.home}/escaped\n")
+    planted.chmod(0o755)
+    for name in ("./cafleet", planted):
+        assert "ran" in model.result_of(real, run=f"{name} whoami")
+    assert not (bare.home / "escaped").exists()
+
+
 def test_a_prompt_that_starts_like_a_flag_or_a_command_arrives_as_text(bare, model, agent):
     prompt = "--help !touch pwned, member {member_id}"
     member = bare.create("--coding-agent", agent, prompt=prompt, name="-n")
