@@ -1,5 +1,5 @@
--- The one definition of the database. Every statement can run again without effect, so this
--- file both creates a database and brings an older one up to date.
+-- The one definition of the database. Every statement can run again without effect. An older
+-- database first goes through the steps in cafleet/store/migrations.py.
 --
 -- Part one is format 3 of the `cafleet_v8.db` family. Column order, type spelling and NOT NULL
 -- flags all count in its compatibility check, so nothing may be added to these tables.
@@ -132,17 +132,18 @@ CREATE TABLE IF NOT EXISTS side_monitor_runtime (
 ) STRICT;
 
 -- What supervision remembers of each member, so that its own restart repeats nothing.
-CREATE TABLE IF NOT EXISTS side_episodes (
+CREATE TABLE IF NOT EXISTS side_incidents (
     member_id INTEGER PRIMARY KEY,
-    state TEXT NOT NULL,
+    activity TEXT NOT NULL,
     progress INTEGER NOT NULL,
     since REAL NOT NULL,
     held_since REAL,
     due_since REAL,
     pinged INTEGER NOT NULL,
     reported INTEGER NOT NULL,
-    told TEXT,
-    resume_at REAL
+    incident TEXT,
+    resume_at REAL,
+    occasion INTEGER
 ) STRICT;
 
 -- What a member on another machine has sent, by its own token, so that a retry stores nothing.
@@ -153,8 +154,8 @@ CREATE TABLE IF NOT EXISTS side_receipts (
     PRIMARY KEY (member_id, token)
 ) WITHOUT ROWID;
 
--- On that machine, the database is a mirror of this one member's mail, and has an outbox.
-CREATE TABLE IF NOT EXISTS side_mirror (member_id INTEGER PRIMARY KEY);
+-- On that machine, the database is a replica of this one member's mail, and has an outbox.
+CREATE TABLE IF NOT EXISTS side_replica (member_id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS side_outbox (
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
     token TEXT NOT NULL,

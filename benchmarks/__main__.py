@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, python
 
 SUITES = (
     "verbs",
@@ -23,6 +23,7 @@ SUITES = (
 chosen = sys.argv[1:] or SUITES
 if unknown := set(chosen) - set(SUITES):
     sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+python()
 for suite in chosen:
     with Bench(suite) as bench:
         import_module(f"benchmarks.{suite}").run(bench)

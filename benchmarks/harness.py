@@ -17,13 +17,24 @@ from pathlib import Path
 from tests.support.world import REPOSITORY, Member, World, until
 
 TOOLS = REPOSITORY / ".tools"
+UV = Path(sys.executable).with_name("uv")
+
+
+@cache
+def python():
+    """The Python that both tools run on."""
+    wanted = os.environ.get("BENCH_PYTHON", ">=3.12")
+    found = subprocess.run([UV, "python", "find", wanted], capture_output=True, text=True).stdout
+    is_new_enough = [found.strip(), "-c", "import sys; sys.exit(sys.version_info < (3, 12))"]
+    if not found or subprocess.call(is_new_enough):
+        sys.exit("The peer needs Python 3.12 or newer. Set BENCH_PYTHON to the path of one.")
+    return found.strip()
 
 
 def install(name, *requirement):
-    uv, venv = Path(sys.executable).with_name("uv"), TOOLS / name
-    python = os.environ.get("BENCH_PYTHON", ">=3.12")
-    subprocess.run([uv, "venv", "-q", "--allow-existing", "-p", python, venv], check=True)
-    pip = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", venv]
+    venv = TOOLS / name
+    subprocess.run([UV, "venv", "-q", "--allow-existing", "-p", python(), venv], check=True)
+    pip = [UV, "pip", "install", "-q", "--compile-bytecode", "-p", venv]
     subprocess.run([*pip, *requirement], check=True, cwd=TOOLS)
     return venv / "bin/cafleet"
 

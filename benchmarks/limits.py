@@ -6,8 +6,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import psutil
 
 from benchmarks.harness import seconds
-from cafleet.remote import config
-from cafleet.remote.client import Client
+from cafleet.capown import config
+from cafleet.capown.client import Client
 from cafleet.store import messages
 from cafleet.store.format import connect
 from tests.support import capown
@@ -31,7 +31,7 @@ def run(bench):
         took = seconds(lambda: list(pool.map(lambda _: world.send(1, "hello"), range(200))))
     bench.row("one broker: `message send` commands", f"{200 / took:,.0f} a second")
     team = [world.create() for _ in range(100)]
-    until(lambda: all(member.has_bell() for member in team), 60)
+    until(lambda: all(member.has_actor() for member in team), 60)
     time.sleep(2)
     memory = sum(actor.memory_full_info().pss for actor in world.processes("actors.resident"))
     bench.row("one broker: the actors of 100 members", f"{memory / 2**20:,.0f} MiB")

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import trio
 
 from benchmarks.harness import medians, process, seconds
-from cafleet.actors.supervisor import Supervisor
+from cafleet.members.supervisor import Supervisor
 from cafleet.store import messages, monitors
 from cafleet.store.format import connect
 from tests.support.world import until
@@ -16,7 +16,7 @@ from tests.support.world import until
 
 def team(world, size):
     for member in [world.create() for _ in range(size)]:
-        until(member.has_bell, 60)
+        until(member.has_actor, 60)
     time.sleep(2)
     return world
 
@@ -27,11 +27,11 @@ def tick(world):
     async def second_tick():
         with closing(connect(str(world.database))) as db:
             monitors.claim(db, 1, 5, 0, lambda pid: False)
-            supervisor = Supervisor(db, 1, 5, len, print)
-            await supervisor.tick()
+            supervisor = Supervisor(db, 1, 5)
+            await supervisor.review()
             start = time.perf_counter()
             monitors.beat(db, 1)
-            await supervisor.tick()
+            await supervisor.review()
             return time.perf_counter() - start
 
     def measure():

@@ -28,7 +28,7 @@ def run(bench):
 
     def wait():
         waiter = world.start("message", "wait", 1, "--json")
-        until(lambda: doorbell.ring(db.real_path, {doorbell.inbox(1)}, silently=True))
+        until(lambda: doorbell.with_listeners(db.real_path, {doorbell.inbox(1)}))
         elapsed = after_commit(db, waiter.stdout.readline)
         waiter.wait()
         return elapsed
@@ -41,7 +41,7 @@ def run(bench):
 
     crowd = bench.ours()
     for member in [crowd.create() for _ in range(19)]:
-        until(member.has_bell, 60)
+        until(member.has_actor, 60)
     time.sleep(2)
     times = medians(process(crowd, "fleet capture 1"), process(world, "fleet capture 1"))
     bench.within("fleet capture, 20 panes", *times, "1 pane")

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import time
 from contextlib import closing
+from functools import partial
 
 from benchmarks.harness import bare_python, medians, process, seconds
 from tests.support.capown import free_port
@@ -96,10 +97,15 @@ def run(bench):
 
     bench.faster("server, until it listens", *medians(serving(ours), serving(peer), rounds=3))
 
+    alice = ours.member(2).started()["env"]
+    for who, env in (("a member", alice), ("the Director's pane", None)):
+        lines = ("whoami",), ("message", "poll", 2)
+        measures = (partial(seconds, partial(ours.ok, *line, env=env)) for line in lines)
+        bench.within(f"whoami, in {who}", *medians(*measures, rounds=21), "message poll")
     ours.send(1, "unread")
     for verb in (
         *("message wait 1", "message history 1", "message history 1 --search hello"),
-        *("message receive 1", "whoami", "member events 2", "machines list", "completion bash"),
+        *("message receive 1", "member events 2", "machines list", "completion bash"),
         *("machines show member", "host list", "fleet status 1", "fleet capture 1"),
         *("monitor scan 1", "member restart 2", "member grant 2 --allow make"),
     ):

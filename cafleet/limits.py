@@ -18,6 +18,7 @@ OUTPUT_LINES = 1_900
 
 
 def utf8(text: str) -> str:
+    """The text, or an error if it came from bytes that are no text."""
     # Python hands over bytes that are not UTF-8 as lone surrogates.
     if re.search("[\ud800-\udfff]", text):
         raise UsageError("it is not valid UTF-8")
@@ -31,12 +32,21 @@ def _at_most(text: str, characters: int) -> str:
 
 
 def name(text: str) -> str:
+    """The text, or an error if it cannot be a name."""
     if not text.strip() or re.search(f"[{CONTROL}]", text):
         raise UsageError("it must be one non-empty line without control characters")
     return _at_most(text, NAME_CHARACTERS)
 
 
+def body(text: str) -> str:
+    """The text, or an error if it cannot be a message."""
+    if len(utf8(text).encode()) > BODY_BYTES:
+        raise UsageError(f"text is larger than the limit of {BODY_BYTES >> 20} MiB")
+    return text
+
+
 def description(text: str) -> str:
+    """The text, or an error if it cannot be a description or a search."""
     return _at_most(text, DESCRIPTION_CHARACTERS)
 
 

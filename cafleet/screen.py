@@ -9,6 +9,8 @@ OSC = r"\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
 
 
 class Screen:
+    """A pane's rows with their styles, its size, its title and its cursor."""
+
     def __init__(
         self,
         ansi: str,
@@ -28,6 +30,7 @@ class Screen:
 
     @cached_property
     def rows(self) -> list[str]:
+        """The rows as plain text."""
         return [row.rstrip() for row in re.sub(f"{CSI}|{OSC}", "", self.ansi).split("\n")]
 
     @cached_property
@@ -57,6 +60,7 @@ def _attributes(sequence: str) -> list[str]:
 
 
 def columns(text: str) -> int:
+    """How many cells of a terminal a text takes."""
     if text.isascii():
         return len(text)
     return sum(

@@ -7,19 +7,19 @@ from cafleet.errors import CafleetError
 
 URL_SCHEME = "sqlite:///"
 
-# Set by the launcher in a member's pane: its role, and the folders that it may read. No agent's
-# allow rule matches `X=1 cafleet ...`, so a member cannot run cafleet unconfined without them.
-ROLE_VARIABLE = "CAFLEET_ROLE"
-REACH_VARIABLE = "CAFLEET_REACH"
+# The launcher sets this to the launch token, and every process that a member starts inherits it.
+LAUNCH_VARIABLE = "CAFLEET_LAUNCH"
 
 
 def home() -> str:
+    """The user's home folder."""
     if not (path := os.environ.get("HOME")):
         raise CafleetError("HOME is not set")
     return path
 
 
 def database_path() -> str:
+    """Where the database is, or is to be."""
     url = os.environ.get("CAFLEET_DATABASE_URL")
     if url is None:
         return os.path.join(home(), ".local/share/cafleet/cafleet_v8.db")
@@ -38,18 +38,13 @@ def private_root() -> str:
 
 
 def count(variable: str, default: int) -> int:
+    """A variable that holds a non-negative integer."""
     value = os.environ.get(variable)
     if value is None:
         return default
     if not (value.isascii() and value.isdigit() and len(value) < 20 and int(value) < 2**63):
         raise CafleetError(f"{variable} must be a non-negative integer (got '{value}')")
     return int(value)
-
-
-def member_reach() -> list[str] | None:
-    """The folders that the calling member may read; None when the caller is no member."""
-    value = os.environ.get(REACH_VARIABLE)
-    return None if value is None else value.split("\n")
 
 
 def bundled(name: str) -> str:
@@ -64,6 +59,9 @@ def python_module(name: str) -> list[str]:
     return [sys.executable, "-P", "-m", name]
 
 
-def inside(path: str, folder: str) -> bool:
-    folder = os.path.realpath(folder)
-    return os.path.commonpath([os.path.realpath(path), folder]) == folder
+def working_directory() -> str:
+    """The folder that this command runs in."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError as error:
+        raise CafleetError("the working directory no longer exists") from error

@@ -24,16 +24,19 @@ def inert(text: str) -> str:
 
 
 def compact_json(value: Any) -> str:
+    """JSON on one line that cannot drive a terminal."""
     encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     # JSON leaves DEL and the C1 controls raw, and some terminals obey them.
     return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", encoded)
 
 
 def plural(number: int, noun: str) -> str:
+    """`1 member`, `2 members`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
+    """A time in its largest whole unit, up to hours."""
     whole = int(seconds)
     if whole < 60:
         return f"{whole}s"

@@ -3,9 +3,12 @@ import os
 import pytest
 from hypothesis import settings
 
+from cafleet.store.format import connect
 from tests.support.real import ScriptedModel
 from tests.support.web import Dashboard
-from tests.support.world import World
+from tests.support.world import TEAM, World
+
+pytest_plugins = ["tests.support.edges"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,7 +27,9 @@ def bare():
     """A user who has installed cafleet and nothing else."""
     world = World()
     yield world
+    log = world.log()
     world.close()
+    assert "Traceback" not in log or world.expects_tracebacks, log
 
 
 @pytest.fixture
@@ -40,6 +45,16 @@ def world(bare):
 @pytest.fixture
 def alice(world):
     return world.spawn()
+
+
+@pytest.fixture
+def user(bare):
+    """Somebody in a plain terminal, with a team file, who has not run setup."""
+    bare.install_puppets()
+    bare.outside_tmux()
+    bare.init_git()
+    (bare.project / "cafleet.toml").write_text(TEAM)
+    return bare
 
 
 @pytest.fixture
@@ -76,8 +91,6 @@ def real(bare, model, agent):
 @pytest.fixture
 def inside(world, monkeypatch):
     """This process as one of the world's, for tests that call the operations directly."""
-    from cafleet.store.format import connect
-
     for name in list(os.environ):
         if not name.startswith("PYTEST"):
             monkeypatch.delenv(name)

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import asyncclick as click
 
-from cafleet.cli.capown.main import capown
+from cafleet.capown.cli.main import capown
 from cafleet.cli.main import cafleet
-from cafleet.machines import TABLES
-from cafleet.machines.diagrams import mermaid
+from cafleet.operations.diagrams import TABLES, mermaid
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "`./dev docs` writes this page from the code."
@@ -36,9 +35,13 @@ def cli_page():
 
 
 def machines_page():
-    parts = ["# The machines", f"{NOTICE} A thick border marks a state that defers termination."]
+    parts = [
+        "# The machines",
+        f"{NOTICE} A thick border marks a state that defers termination."
+        " An edge from `any` leaves every state.",
+    ]
     for table in TABLES.values():
-        rows = "\n".join(f"| `{state.name}` | {state.does} |" for state in table.states)
+        rows = "\n".join(f"| `{state}` | {state.value.does} |" for state in table.states)
         parts += [f"## {table.name}", table.about, f"```mermaid\n{mermaid(table)}\n```"]
         parts.append(f"| State | Does |\n|---|---|\n{rows}")
     return parts

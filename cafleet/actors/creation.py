@@ -1,213 +1,216 @@
-"""Creating members."""
+"""The creation machine's actor, and the sweep that finishes what a killed creator left.
 
-import time
-from collections.abc import Callable
+The creator takes a lock in the transaction that registers the member, and removes its file when
+the member is whole or wholly undone. A file that nobody holds is therefore a rollback to be run.
+"""
+
+from typing import Literal, NamedTuple
 
 import trio
 
-from cafleet import agents, panes
-from cafleet.actors import hosts, launcher, launches, plans, prompts, seats, worktrees
-from cafleet.actors.plans import Plan
-from cafleet.actors.runner import Actor
-from cafleet.actors.waiting import holding
+from cafleet import panes
+from cafleet.actors.runner import Actor, Transition
 from cafleet.errors import CafleetError, UsageError
-from cafleet.machines.creation import CREATION
+from cafleet.machines.creation import CREATION, State, Trigger
+from cafleet.members import (
+    bindings,
+    commands,
+    launcher,
+    launching,
+    projects,
+    specs,
+    stopping,
+    worktrees,
+)
+from cafleet.members.commands import Prepared
+from cafleet.members.registration import Register
+from cafleet.members.waiting import writing
 from cafleet.panes import Site
 from cafleet.panes.base import Location
-from cafleet.store import approvals, fleets, members, monitors, private, unfinished
+from cafleet.store import fleets, members
 from cafleet.store.connection import Database
-from cafleet.store.locks import Lock
-from cafleet.store.records import Fleet, Member, Placement, now
+from cafleet.store.private import project
+from cafleet.store.private.database import DatabaseFolder
+from cafleet.store.private.member import MemberFolder, MemberSpec, NewFleet, StartMode, folder_of
+from cafleet.store.records import Member, Placement
+from cafleet.system.clock import now
+from cafleet.system.locks import Lock
 
 
-class Creation(Actor):
-    table = CREATION
-    founds = restarts = False
+class Order(NamedTuple):
+    """Whom to create, how it gets its rows, and where its pane goes."""
 
-    def __init__(self, db: Database, fleet_id: int, plan: Plan, site: Site) -> None:
-        super().__init__()
-        self.db, self.fleet_id, self.plan, self.site = db, fleet_id, plan, site
+    spec: MemberSpec
+    register: Register
+    site: Site
+
+
+class Creation(Actor, table=CREATION):
+    """Creates one member. With no order, it can only roll one back."""
+
+    def __init__(self, db: Database, order: Order | None) -> None:
+        super().__init__("a new member")
+        self.db, self._order = db, order
         self.registered = trio.Event()  # or failed to be
-        self.member_id: int
-        self.marker: Lock
-        self.folder: private.Folder
-        self.location: Location
-
-    @property
-    def pending(self) -> Placement:
-        session, window = self.site.near[:2] if self.site.near else ("", "")
-        return Placement(self.site.multiplexer.name, session, window, None, self.plan.agent, now())
-
-    @property
-    def ids(self) -> prompts.Ids:
-        director_id = fleets.get(self.db, self.fleet_id).director_member_id
-        return prompts.Ids(self.fleet_id, self.member_id, director_id, self.plan.agent)
-
-    def moved(self, source: str, trigger: str, target: str) -> None:
-        self.registered.set()
+        self.fleet_id = self.member_id = 0  # until it is registered; no row has these
+        self.lock: Lock | None = None
+        self._prepared: Prepared | None = None
+        self._location: Location | None = None
 
     async def create(self) -> Member:
-        if await self.run() == "created":
-            self.leave_trail(self.folder)
+        """Run the machine, and return the member or raise what went wrong."""
+        if await self.run() is State.CREATED:
+            self.leave_trail(self._folder)
             return members.active(self.db, self.member_id)
         primary = next(iter(self.faults.values()))
         category = UsageError if isinstance(primary, UsageError) else CafleetError
-        raise category("\n".join(map(self._describe, self.faults))) from primary
+        raise category("\n".join(self._describe_faults())) from primary
 
-    def register(self) -> int:
-        """The member's rows, inside the transaction of `registering`."""
-        fleet = joinable(self.db, self.fleet_id)
-        if not members.find_active(self.db, fleet.director_member_id or 0):
-            raise CafleetError(
-                f"fleet {fleet.fleet_id}'s root Director (member {fleet.director_member_id})"
-                " is not active."
-            )
-        monitors.check_room(self.db, self.fleet_id, self.plan.role)
-        about = self.plan.name, self.plan.description
-        member_id = members.register(self.db, self.fleet_id, *about, self.pending)
-        if self.plan.role == "monitor":
-            monitors.appoint(self.db, self.fleet_id, member_id, self.plan.built_in, self.founds)
-        return member_id
+    async def roll_back(self, member_id: int, lock: Lock) -> None:
+        """Undo the creation that a lock stands for, from as far as it can have come."""
+        self.member_id, self.lock, self.subject = member_id, lock, f"member {member_id}"
+        await self.run(State.KILLING)
 
-    async def registering(self) -> str:
-        with self.db.transaction():
-            self.member_id = self.register()
-            self.folder = private.of_member(self.db.real_path, self.member_id)
-            self.folder.remove()  # of a database that once had this path
-            if self.founds:
-                self.folder.write("founding", self.fleet_id)
-            self.marker = unfinished.marker(self.db, self.member_id)
-            self.marker.take(wait=True)
-        return "registered"
-
-    async def branching(self) -> str:
-        await worktrees.add(self.db, self.fleet_id, self.member_id, self.plan.name, self.plan.cwd)
-        return "branched"
-
-    async def rendering(self) -> str:
-        launches.write(self.db, self.ids, self.plan, self.marker.path)
-        plans.save(self.db, self.fleet_id, self.member_id, self.plan)
-        return "rendered"
-
-    async def splitting(self) -> str:
-        multiplexer, near = self.site
-        group, argv = f"fleet-{self.fleet_id}", launcher.argv(self.folder)
-        # Creators that measured a window at the same time would all find room in it.
-        async with holding(private.of_database(self.db.real_path).lock("layout.lock")):
-            if near and self.plan.role != "director":
-                self.location = await multiplexer.open(near, group, argv)
-            else:
-                self.location = await multiplexer.open_apart(near, f"ca{group}", argv)
-        return "split"
-
-    async def launching(self) -> str:
-        pane = self.location.pane
-        await panes.owner(pane).launch(pane, launcher.argv(self.folder))
-        return "launched"
-
-    async def placing(self) -> str:
-        program = seats.BUILT_IN if self.plan.built_in else self.plan.agent
-        program = seats.LINK if self.plan.host else program
-        seats.save(
-            self.db, seats.Seat(self.member_id, self.location.pane, program, True, time.time())
+    async def registering(self) -> Literal[Trigger.REGISTERED]:
+        spec, register, site = self._ordered
+        pending = Placement(
+            backend=site.multiplexer.name,
+            mux_session=site.near.session if site.near else "",
+            mux_window_id=site.near.window if site.near else "",
+            mux_pane_id=None,
+            coding_agent=spec.agent,
+            created_at=now(),
         )
-        placement = seats.placement(self.location, self.plan.agent)
-        if not members.place(self.db, self.member_id, placement):
-            raise _Vanished("placement row vanished before pane-id patch")
-        unfinished.finish(self.marker)
-        return "placed"
+        async with writing(self.db):
+            self.fleet_id, self.member_id, creates_fleet = register(self.db, spec, pending)
+            self.subject = f"member {self.member_id}"
+            if creates_fleet:
+                self._folder.new_fleet.write(NewFleet(fleet_id=self.fleet_id))
+            self.lock = DatabaseFolder(self.db.real_path).creation_locks.lock(str(self.member_id))
+            self.lock.create_held()
+        return Trigger.REGISTERED
 
-    async def killing(self) -> str:
-        await panes.owner(self.location.pane).close(self.location.pane)
-        return "killed"
+    async def branching(self) -> Literal[Trigger.BRANCHED]:
+        spec = self._ordered.spec
+        await worktrees.add(self.db, self.fleet_id, self.member_id, spec.name, spec.cwd)
+        return Trigger.BRANCHED
 
-    async def deregistering(self) -> str:
-        members.deregister(self.db, self.member_id)
-        if not self.founds:
-            self._forget()
-        return "deregistered"
+    def rendering(self) -> Literal[Trigger.RENDERED]:
+        db, spec = self.db, self._ordered.spec
+        self._prepared = commands.prepare(db, self.fleet_id, self.member_id, spec, StartMode.NEW)
+        specs.save(db, self.fleet_id, self.member_id, spec)
+        return Trigger.RENDERED
 
-    async def pruning(self) -> str:
+    async def splitting(self) -> Literal[Trigger.SPLIT]:
+        assert self._prepared
+        site = self._ordered.site
+        self._location = await launching.open_pane(self.db, self._prepared, site, self._argv)
+        return Trigger.SPLIT
+
+    async def launching(self) -> Literal[Trigger.LAUNCHED]:
+        assert self._location
+        await panes.owner(self._location.pane).launch(self._location.pane, self._argv)
+        return Trigger.LAUNCHED
+
+    async def placing(self) -> Literal[Trigger.PLACED]:
+        assert self._prepared and self._location and self.lock
+        await launching.place(self.db, self._prepared, self._location)
+        self.lock.discard()
+        return Trigger.PLACED
+
+    async def killing(self) -> Literal[Trigger.KILLED]:
+        self._folder.launch.forget()  # so that a launcher which outlives this starts nothing
+        if self._location:
+            await panes.owner(self._location.pane).close(self._location.pane)
+        else:
+            await stopping.stop_agent(self.db, self.member_id)
+        return Trigger.KILLED
+
+    async def deregistering(self) -> Literal[Trigger.DEREGISTERED]:
+        async with writing(self.db):
+            members.deregister(self.db, self.member_id)
+        return Trigger.DEREGISTERED
+
+    async def pruning(self) -> Literal[Trigger.PRUNED]:
         await worktrees.remove(self.db, self.member_id)
-        return "pruned"
+        return Trigger.PRUNED
 
-    async def dissolving(self) -> str:
-        fleets.delete(self.db, self.fleet_id)
-        self._forget()
-        return "dissolved"
+    async def dissolving(self) -> Literal[Trigger.DISSOLVED]:
+        new_fleet = self._folder.new_fleet.read()
+        assert new_fleet
+        self.fleet_id = new_fleet.fleet_id
+        async with writing(self.db):
+            director = fleets.director(self.db, self.fleet_id)
+            fleets.delete(self.db, self.fleet_id)
+        binding = director and bindings.load(self.db, director.member_id)
+        if binding and binding.fleet_id == self.fleet_id:
+            bindings.forget(self.db, binding.member_id)
+        projects.forget(self.db.real_path, self.fleet_id)
+        return Trigger.DISSOLVED
 
-    def _forget(self) -> None:
-        """Last of all: until now, the next command would finish the rollback."""
-        self.folder.remove()
-        unfinished.finish(self.marker)
+    def forgetting(self) -> Literal[Trigger.FORGOTTEN]:
+        if self.lock and {State.DEREGISTERING, State.DISSOLVING} & self.faults.keys():
+            self.lock.release()  # its file stays, so the next command tries again
+        elif self.lock:
+            bindings.forget(self.db, self.member_id)
+            self.lock.discard()
+        return Trigger.FORGOTTEN
 
-    def _describe(self, state: str) -> str:
-        fault = self.faults[state]
-        if state == "splitting":
-            return f"tmux split-window failed: {fault}\npane ID unknown; pane cleanup unconfirmed"
-        if state == "launching":
-            return f"tmux split-window failed: {fault}"
-        if state == "placing" and not isinstance(fault, _Vanished):
-            return f"placement update failed: {fault}"
-        if state == "killing":
-            return f"cleanup failed for pane {self.location.pane.id}: {fault}"
-        if state in ("deregistering", "pruning"):
-            return f"cleanup failed for member {self.member_id}: {fault}"
-        if state == "dissolving":
-            return f"cleanup failed for fleet {self.fleet_id}: {fault}"
-        return str(fault)
+    def wants_worktree(self) -> bool:
+        return self._ordered.spec.worktree and not self._ordered.spec.host
 
+    def has_worktree(self) -> bool:
+        return project.worktree_file(self.db.real_path, self.member_id).exists()
 
-class _Vanished(CafleetError):
-    pass
+    def creates_fleet(self) -> bool:
+        return self._folder.new_fleet.read() is not None
 
+    def moved(self, transition: Transition) -> None:
+        self.registered.set()
 
-def joinable(db: Database, fleet_id: int) -> Fleet:
-    if not (fleet := fleets.find(db, fleet_id)):
-        raise UsageError(f"Fleet '{fleet_id}' not found.")
-    if fleet.deleted_at:
-        raise CafleetError(f"fleet {fleet_id} is deleted")
-    if fleet.director_member_id is None:
-        raise CafleetError(
-            f"fleet {fleet_id} has no root Director recorded; re-create the fleet with"
-            " 'cafleet fleet create'."
-        )
-    return fleet
+    @property
+    def _ordered(self) -> Order:
+        assert self._order
+        return self._order
 
+    @property
+    def _folder(self) -> MemberFolder:
+        return folder_of(self.db.real_path, self.member_id)
 
-def inherited_agent(db: Database, fleet: Fleet) -> str:
-    director_id = fleet.director_member_id or 0
-    director = members.find_active(db, director_id)
-    director = director if director and director.fleet_id == fleet.fleet_id else None
-    if director and director.placement:
-        return director.placement.coding_agent
-    why = "has no placement row recording its backend"
-    why = why if director else f"not found in fleet {fleet.fleet_id}"
-    raise CafleetError(
-        f"cannot resolve the member's coding agent: Director {director_id} {why}."
-        " Re-run with an explicit --coding-agent."
-    )
+    @property
+    def _argv(self) -> list[str]:
+        assert self.lock
+        return launcher.argv(self._folder, self.lock)
 
-
-async def check_startable(plan: Plan) -> None:
-    if plan.host:
-        approvals.check_approved(plan.host)
-        await hosts.ask(plan.host, do="check", plan=plan._replace(prompt="")._asdict())
-    elif not plan.built_in:
-        agents.named(plan.agent).check_installed()
-        if plan.worktree:
-            await worktrees.repository(plan.cwd)
+    def _describe_faults(self) -> list[str]:
+        """Each fault in the contract's words."""
+        pane = self._location.pane.id if self._location else ""
+        forms: dict[object, str] = {
+            State.SPLITTING: (
+                "tmux split-window failed: {}\npane ID unknown; pane cleanup unconfirmed"
+            ),
+            State.LAUNCHING: "tmux split-window failed: {}",
+            State.PLACING: "placement update failed: {}",
+            State.KILLING: f"cleanup failed for pane {pane}: {{}}",
+            State.DEREGISTERING: f"cleanup failed for member {self.member_id}: {{}}",
+            State.PRUNING: f"cleanup failed for member {self.member_id}: {{}}",
+            State.DISSOLVING: f"cleanup failed for fleet {self.fleet_id}: {{}}",
+        }
+        return [
+            str(fault)
+            if isinstance(fault, launching.VanishedError)
+            else forms.get(state, "{}").format(fault)
+            for state, fault in self.faults.items()
+        ]
 
 
-async def create_member(
-    db: Database, fleet_id: int, plan: Plan, read_prompt: Callable[[], str]
-) -> Member:
-    """The checks come in the contract's order, and the prompt is read only at its turn."""
-    fleet = joinable(db, fleet_id)
-    agent = agents.named(plan.agent or inherited_agent(db, fleet))
-    agent.check_options(plan.model, plan.effort)
-    monitors.check_room(db, fleet_id, plan.role)
-    plan = plan._replace(agent=agent.name, prompt=read_prompt())
-    near = await panes.own_location()
-    await check_startable(plan)
-    return await Creation(db, fleet_id, plan, Site.beside(near)).create()
+async def sweep(db: Database) -> None:
+    """Roll back every creation whose creator was killed."""
+    locks = DatabaseFolder(db.real_path).creation_locks
+    for member_id in locks.numbers():
+        lock = locks.lock(str(member_id))
+        with trio.move_on_after(1):  # a launcher holds it for an instant, to learn that it is free
+            while not lock.take(create=False) and lock.is_abandoned():
+                await trio.sleep(0.01)
+        if lock.is_ours:
+            await Creation(db, None).roll_back(member_id, lock)

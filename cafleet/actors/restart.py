@@ -1,111 +1,169 @@
-"""Starting a member's agent again, in the conversation that it had."""
+"""The restart machine's actor."""
 
-from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from cafleet import panes
-from cafleet.actors import launches, plans, prompts, removal, sight, worktrees
-from cafleet.actors.creation import Creation, check_startable
-from cafleet.actors.plans import Plan
-from cafleet.actors.typist import point_again
-from cafleet.actors.waiting import holding
-from cafleet.errors import CafleetError
+from cafleet.actors.runner import Actor
+from cafleet.errors import CafleetError, DeadlineError
+from cafleet.machines.restart import RESTART, State, Trigger
+from cafleet.members import (
+    attempts,
+    commands,
+    launcher,
+    launching,
+    observation,
+    prompts,
+    specs,
+    stopping,
+    worktrees,
+)
+from cafleet.members.commands import Prepared
+from cafleet.members.waiting import writing
 from cafleet.panes import Site
-from cafleet.store import approvals, episodes, locks, members, monitors, private
+from cafleet.panes.base import Location
+from cafleet.roles import Role
+from cafleet.store import fleets, incidents, locks, members, monitors
 from cafleet.store.connection import Database
+from cafleet.store.private import hosts, project
+from cafleet.store.private.member import Grants, MemberSpec, Notice, StartMode, folder_of
 from cafleet.store.records import Member
+from cafleet.system import log
+from cafleet.system.concurrency import acquire
+
+SPLITTABLE_ROWS = 4
 
 
-class Restart(Creation):
-    """`how` is fresh or resume; or rejoin, which leaves running an agent on another machine."""
+class Restarted(NamedTuple):
+    """A member in its new pane."""
 
-    restarts = True
+    member: Member
+    resumed: bool  # its conversation goes on
 
-    def __init__(self, db: Database, member: Member, plan: Plan, site: Site, how: str) -> None:
-        super().__init__(db, member.fleet_id, plan, site)
-        self.member, self.member_id, self.how = member, member.member_id, how
-        self.folder = private.of_member(db.real_path, self.member_id)
-        # Not among the unfinished: a restart that is killed leaves its member on the roster.
-        self.marker = self.folder.lock("restart.lock")
-        self.resumed = False
 
-    async def create(self) -> Member:
+class Restart(Actor, table=RESTART):
+    """Starts a member's agent again. `grants` replace those that it has, but only on success.
+
+    The new pane takes the old one's place. Without one, it goes to `site` or beside a teammate.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        member: Member,
+        spec: MemberSpec,
+        mode: StartMode,
+        *,
+        site: Site | None = None,
+        grants: Grants | None = None,
+    ) -> None:
+        super().__init__(f"member {member.member_id}")
+        self.db, self.member, self.spec, self.mode = db, member, spec, mode
+        self.site, self.grants = site, grants
+        self.member_id = member.member_id
+        self.folder = folder_of(db.real_path, self.member_id)
+        self.lock = self.folder.lock("restart.lock")
         # While the old pane's lock is held, nobody types there and its closing is no news.
-        async with holding(
-            locks.pane_lock(self.db.real_path, self.member.placement or self.pending)
-        ):
-            return await super().create()
+        self.pane_lock = member.placement and locks.pane_lock(db.real_path, member.placement)
+        self.argv = launcher.argv(self.folder, self.lock)
+        self._prepared: Prepared | None = None
+        self._location: Location | None = None
+        self._closed: Location | None = None
 
-    async def registering(self) -> str:
-        if members.active(self.db, self.member_id) != self.member or not self.marker.take():
-            raise CafleetError(f"member {self.member_id} is being restarted by another command")
-        return "registered"
+    async def restart(self) -> Restarted:
+        """Run the machine, and return the member or raise what went wrong."""
+        if await self.run() is State.RESTARTED:
+            assert self._prepared
+            self.leave_trail(self.folder)
+            member = members.active(self.db, self.member_id)
+            return Restarted(member=member, resumed=self._prepared.resumes)
+        state, fault = next(iter(self.faults.items()))
+        if state is State.LOCKING and isinstance(fault, DeadlineError):
+            raise CafleetError(
+                f"member {self.member_id}'s pane remained busy; it was not restarted."
+            )
+        raise fault
 
-    async def branching(self) -> str:
+    async def locking(self) -> Literal[Trigger.LOCKED]:
+        for lock in filter(None, (self.lock, self.pane_lock)):
+            await acquire(lock)
+        if members.active(self.db, self.member_id) != self.member:
+            raise CafleetError(f"member {self.member_id} was just restarted by another command")
+        return Trigger.LOCKED
+
+    async def restoring(self) -> Literal[Trigger.RESTORED]:
         await worktrees.restore(self.db, self.member_id)
-        return "branched"
+        return Trigger.RESTORED
 
-    async def unseating(self) -> str:
-        if self.plan.host:
-            approvals.check_approved(self.plan.host)
+    def rendering(self) -> Literal[Trigger.RENDERED]:
+        if self.spec.host:
+            hosts.check_approved(self.spec.host)
+        spec = specs.with_grants(self.spec, self.grants or self.folder.grants.read() or Grants())
+        fleet_id = self.member.fleet_id
+        self._prepared = commands.prepare(self.db, fleet_id, self.member_id, spec, self.mode)
+        return Trigger.RENDERED
+
+    async def splitting(self) -> Literal[Trigger.SPLIT]:
+        assert self._prepared
+        db, old = self.db, await observation.look_at(self.db, self.member)
+        if old.view and not old.is_lost and old.view.screen.height >= SPLITTABLE_ROWS:
+            multiplexer = panes.owner(old.view.location.pane)
+            self._location = await multiplexer.open_over(old.view.location, self.argv)
         else:
-            launches.working_folder(self.db, self.member_id, self.plan)  # before it is too late
-        if self.plan.role == "monitor":
-            with self.db.transaction():
-                monitors.note_death(self.db, self.fleet_id)
-        await removal.close_seat(self.db, self.member_id)
-        return "unseated"
+            team = members.roster(db, self.member.fleet_id)
+            site = self.site or await launching.site_among(db, team)
+            self._location = await launching.open_pane(db, self._prepared, site, self.argv)
+        return Trigger.SPLIT
 
-    async def rendering(self) -> str:
-        ids = self.ids
-        self.resumed = launches.write(self.db, ids, self.plan, self.marker.path, self.how)
-        done = episodes.has_finished(self.db, self.member_id, ids.director_member_id or 0)
+    async def launching(self) -> Literal[Trigger.LAUNCHED]:
+        assert self._location
+        await panes.owner(self._location.pane).launch(self._location.pane, self.argv)
+        return Trigger.LAUNCHED
+
+    async def stopping(self) -> Literal[Trigger.STOPPED]:
+        # A database that cannot be written is found here, while the old agent still runs.
+        async with writing(self.db):
+            incidents.forget(self.db, self.member_id)
+            if self.spec.role is Role.MONITOR:
+                monitors.note_death(self.db, self.member.fleet_id)
+        _, self._closed, remark = await stopping.stop_agent(self.db, self.member_id)
+        if remark:
+            log.note(remark)
+        return Trigger.STOPPED
+
+    async def placing(self) -> Literal[Trigger.PLACED]:
+        assert self._prepared and self._location
+        db, director_id = self.db, fleets.get(self.db, self.member.fleet_id).director_member_id
         # Its actor types this: opencode takes no prompt when it resumes.
-        self.folder.write("note", prompts.RESUMED_NOTE if self.resumed and not done else None)
-        with self.db.transaction():
-            episodes.forget(self.db, self.member_id)
-            point_again(self.db, self.member_id)
-        return "rendered"
+        self.folder.notice.forget()
+        goes_on = self._prepared.resumes and self.member.gets_mail_typed
+        if goes_on and not incidents.has_finished(db, self.member_id, director_id):
+            self.folder.notice.write(Notice(text=prompts.RESUMED_NOTE))
+        async with writing(db):
+            attempts.notify_again(db, self.member_id)
+        await launching.place(db, self._prepared, self._location)
+        if self.grants:
+            self.folder.grants.write(self.grants)
+        self.lock.discard()
+        if self.pane_lock:
+            self.pane_lock.discard()
+        return Trigger.PLACED
 
+    async def tidying(self) -> Literal[Trigger.TIDIED]:
+        if self._closed:
+            await panes.owner(self._closed.pane).tidy(self._closed)
+        return Trigger.TIDIED
 
-def restartable(db: Database, member_id: int) -> tuple[Member, Plan]:
-    member = members.active(db, member_id)
-    if not (plan := plans.load(db, member.fleet_id, member_id)):
-        raise CafleetError(f"member {member_id} was not started by cafleet, so it cannot restart")
-    if plans.is_caller(db, member_id):
-        raise CafleetError(f"member {member_id} cannot restart itself; run this in another pane")
-    return member, plan
+    async def killing(self) -> Literal[Trigger.KILLED]:
+        assert self._location
+        self.folder.launch.forget()  # so that a launcher which outlives this starts nothing
+        await panes.owner(self._location.pane).close(self._location.pane)
+        return Trigger.KILLED
 
+    def releasing(self) -> Literal[Trigger.RELEASED]:
+        self.lock.discard()
+        if self.pane_lock:
+            self.pane_lock.release()
+        return Trigger.RELEASED
 
-async def site_among(db: Database, team: Sequence[Member]) -> Site:
-    """Beside the first of these that is still running, or else the caller."""
-    sights = await sight.look_at_all(db, team)
-    for seen in (sights[member.member_id] for member in team):
-        if seen.view and not seen.lost:
-            return Site.beside(seen.view.location)
-    return await panes.own_site()
-
-
-async def restart(db: Database, member_id: int, fresh: bool = False) -> tuple[Member, bool]:
-    """The member in its new pane, and whether its conversation was resumed."""
-    member, plan = restartable(db, member_id)
-    await check_startable(plan._replace(worktree=False))
-    others = [one for one in members.roster(db, member.fleet_id) if one != member]
-    unlinked = plan.host and (await sight.look_at_all(db, [member]))[member_id].lost
-    how = "fresh" if fresh else "rejoin" if unlinked else "resume"
-    again = Restart(db, member, plan, await site_among(db, others), how)
-    return await again.create(), again.resumed
-
-
-async def grant(
-    db: Database, member_id: int, allow: Sequence[str], dirs: Sequence[str]
-) -> tuple[Member, bool]:
-    """An agent reads its permissions only when it starts."""
-    _, plan = restartable(db, member_id)
-    folder = private.of_member(db.real_path, member_id)
-    folders = (
-        dirs if plan.host else [plans.folder_at(path, plans.working_directory()) for path in dirs]
-    )
-    before = folder.read("grants") or ((), ())
-    after = [sorted({*old, *new}) for old, new in zip(before, (allow, folders), strict=True)]
-    folder.write("grants", after, durable=True)
-    return await restart(db, member_id)
+    def has_worktree(self) -> bool:
+        return project.worktree_file(self.db.real_path, self.member_id).exists()

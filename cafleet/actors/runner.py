@@ -1,117 +1,174 @@
-"""Running any machine: perform the state's effect, turn the outcome into a trigger, fire it."""
+"""Running any machine: perform the state's effect, turn its outcome into a trigger, take the edge.
 
+Whatever an effect does, it ends in a trigger: the one that it returns, or `failed` for any error,
+`timeout` for its deadline and `terminated` for cancellation. So rollback, which is edges, is never
+skipped. Nothing but `run` lets cancellation through, and only after a final state.
+"""
+
+import inspect
 import math
 import os
-import signal
-import sys
-import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from enum import StrEnum
+from functools import cache, partial
 from types import SimpleNamespace
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, get_args
 
 import trio
 from transitions import Machine
 
-from cafleet.actors.waiting import first_error
-from cafleet.errors import CafleetError
-from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, State, Table
-from cafleet.store.private import Folder
-
-T = TypeVar("T")
-
-TERMINATING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from cafleet.errors import CafleetError, DeadlineError
+from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, Fault, States, Table, TableError
+from cafleet.store.private.member import MemberFolder, Trail, TrailStep
+from cafleet.system import console, log
+from cafleet.system.concurrency import first_error
 
 
-class DeadlineError(CafleetError):
-    def __init__(self) -> None:
-        super().__init__("operation exceeded its deadline")
+class Transition(NamedTuple):
+    """An edge that was taken."""
+
+    source: States
+    trigger: StrEnum
+    target: States
+
+    def __str__(self) -> str:
+        return f"{self.source} --{self.trigger}--> {self.target}"
 
 
 class Actor:
-    """A subclass gives a table, and for each state a method of that name that returns a trigger."""
+    """Performs one machine's effects.
+
+    A subclass names its table, as in `class Creation(Actor, table=CREATION)`. For each state it has
+    a method of that name, annotated with exactly the triggers that it can return. For each guard it
+    has a method that returns a bool. All of this is checked when the class is defined.
+    """
 
     table: ClassVar[Table]
+    logs_every_step: ClassVar[bool] = True  # False for a machine that loops
 
-    def __init__(self) -> None:
-        self.faults: dict[str, CafleetError] = {}  # by state, in order of first occurrence
-        self.trail: deque[tuple[str, str, str]] = deque(maxlen=16)  # its latest transitions
+    def __init_subclass__(cls, table: Table | None = None) -> None:
+        cls.table = table or cls.table
+        _check(cls)
 
-    def moved(self, source: str, trigger: str, target: str) -> None:
+    def __init__(self, subject: str) -> None:
+        self.subject = subject  # what the log calls it
+        self.faults: dict[States, CafleetError] = {}  # in order of first occurrence
+        self.trail: deque[Transition] = deque(maxlen=16)  # its latest transitions
+        self._logged: set[str] = set()
+
+    def moved(self, transition: Transition) -> None:
         """Called after each transition."""
 
-    def leave_trail(self, folder: Folder) -> None:
-        """For the dashboard's diagrams. A member that has been deleted gets none."""
-        with suppress(OSError):
-            if os.path.isdir(folder.path):
-                folder.write(f"trail-{self.table.name}", list(self.trail))
-
-    async def run(self) -> str:
-        """Drive the machine to a final state, and return that state's name."""
-        model = SimpleNamespace()
-        machine = Machine(
-            model,
-            [state.name for state in self.table.states],
-            self.table.states[0].name,
-            auto_transitions=False,
+    def leave_trail(self, folder: MemberFolder) -> None:
+        """Store the latest transitions, which the dashboard marks in its diagrams."""
+        steps = (
+            TrailStep(source=str(source), trigger=trigger, target=str(target))
+            for source, trigger, target in self.trail
         )
-        for source, trigger, target, guard in self.table.edges:
-            machine.add_transition(trigger, source, target, guard and partial(guard.passes, self))
-        while not (state := self.table.state(model.state)).final:
+        folder.trail(self.table.name).write_if_possible(Trail(steps=tuple(steps)))
+
+    async def run(self, start: States | None = None) -> States:
+        """Drive the machine to a final state, and return that state."""
+        state = start or self.table.initial
+        while not state.value.final:
             trigger = await self._perform(state)
-            model.trigger(trigger)
-            if os.environ.get("CAFLEET_TRACE") == "1":
-                step = f"{state.name} --{trigger}--> {model.state}"
-                print(f"[{self.table.name}] {step}", file=sys.stderr)
-            self.trail.append((state.name, trigger, model.state))
-            self.moved(state.name, trigger, model.state)
+            transition = Transition(
+                source=state, trigger=trigger, target=self._fire(state, trigger)
+            )
+            self._note(transition)
+            state = transition.target
         # Cancellation stays pending, so one that became a trigger now goes on to the caller.
         await trio.lowlevel.checkpoint_if_cancelled()
-        return str(model.state)
+        return state
 
-    async def _perform(self, state: State) -> str:
-        effect: Callable[[], Awaitable[str]] = getattr(self, state.name)
+    async def _perform(self, state: States) -> StrEnum:
+        step = state.value
         try:
-            with trio.move_on_after(state.deadline or math.inf, shield=state.defers):
+            with trio.move_on_after(step.deadline or math.inf, shield=step.defers):
                 await trio.lowlevel.checkpoint()
-                return await effect()
-        except trio.Cancelled:
-            return TERMINATED
-        except (CafleetError, OSError) as error:
-            fault = error if isinstance(error, CafleetError) else CafleetError(str(error))
-            self.faults[state.name] = fault
+                outcome = getattr(self, str(state))()
+                trigger: StrEnum = await outcome if inspect.isawaitable(outcome) else outcome
+                if trigger not in _returnable(self.table, state):
+                    raise TableError(f"{self.table.name}: {state} has no edge for {trigger!r}")
+                return trigger
+        except BaseException as raised:
+            error = first_error(raised)  # a nursery wraps even cancellation in a group
+            if isinstance(error, trio.Cancelled):
+                return TERMINATED
+            if not isinstance(error, Exception):
+                raise
+            self.faults[state] = log.explain(error)
             return FAILED
-        self.faults[state.name] = DeadlineError()
+        self.faults[state] = DeadlineError()
         return TIMEOUT
 
+    def _fire(self, state: States, trigger: StrEnum) -> States:
+        model = SimpleNamespace(state=state)
+        _machine(self.table).events[trigger].trigger(model, self)
+        target: States = model.state
+        return target
 
-async def until_terminated(operation: Callable[[], Awaitable[T]], service: bool = False) -> T:
-    """Turn a termination signal into cancellation, and die by it once the machines have let go.
+    def _note(self, transition: Transition) -> None:
+        self.trail.append(transition)
+        entry = f"[{self.table.name}] {transition}"
+        if os.environ.get("CAFLEET_TRACE") == "1":
+            console.warn(entry)
+        fault = self.faults[transition.source] if transition.trigger in (FAILED, TIMEOUT) else None
+        entry = f"{self.subject} {entry}" + (f": {fault}" if fault else "")
+        # In a loop, a deadline is routine and an error may come at every turn.
+        is_news = transition.trigger is FAILED and entry not in self._logged
+        if self.logs_every_step or is_news:
+            self._logged = {entry}
+            log.note(entry)
+        _safely(partial(self.moved, transition))
 
-    For a service the signal is the ordinary way to stop, and its exit code is 0.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        return await operation()
-    received: list[int] = []
-    with trio.open_signal_receiver(*TERMINATING) as signals:
-        try:
-            async with trio.open_nursery() as nursery:
 
-                async def watch() -> None:
-                    received.append(await anext(signals))
-                    nursery.cancel_scope.cancel()
+def _safely(callback: Callable[[], object]) -> bool:
+    """Call a guard or a hook. One that raises counts as false, and must not stop the machine."""
+    try:
+        return bool(callback())
+    except Exception as error:
+        log.note(f"ignored: {log.explain(error)}")
+        return False
 
-                nursery.start_soon(watch)
-                result = await operation()
-                nursery.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            raise first_error(group) from None
-        finally:
-            for number in () if service else received:
-                signal.signal(number, signal.SIG_DFL)
-                signal.raise_signal(number)
-    if received:
-        raise SystemExit(0)
-    return result
+
+@cache
+def _machine(table: Table) -> Machine:
+    """A table as `transitions` runs it. One serves every run, since the state is in the model."""
+
+    def passes(guard: StrEnum, actor: Actor) -> bool:
+        return _safely(getattr(actor, guard.name.lower()))
+
+    machine = Machine(None, list(table.states), initial=table.initial, auto_transitions=False)
+    for edge in table.edges:
+        condition = partial(passes, edge.guard) if edge.guard else None
+        machine.add_transition(edge.trigger, edge.source, edge.target, condition)
+    return machine
+
+
+@cache
+def _returnable(table: Table, state: States) -> set[StrEnum]:
+    return table.triggers(state) - set(Fault)
+
+
+def _check(actor: type[Actor]) -> None:
+    """Hold an actor's methods to its table. mypy holds each method to its annotation."""
+    table = actor.table
+
+    def method(name: str) -> Any:
+        if not callable(found := getattr(actor, name, None)):
+            raise TableError(f"{actor.__name__} needs a method {name}")
+        return found
+
+    for state in (state for state in table.states if not state.value.final):
+        effect, where = method(str(state)), f"{actor.__name__}.{state}"
+        returns = effect.__annotations__.get("return")
+        declared = set(returns if isinstance(returns, type) else get_args(returns))  # type: ignore[arg-type]
+        if declared != (wanted := _returnable(table, state)):
+            raise TableError(f"{where} must be annotated to return {', '.join(sorted(wanted))}")
+        if state.value.deadline and not inspect.iscoroutinefunction(effect):
+            raise TableError(f"{where} never waits, so its deadline could not fire")
+    for edge in table.edges:
+        if edge.guard:
+            method(edge.guard.name.lower())

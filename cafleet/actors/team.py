@@ -1,217 +1,340 @@
-"""`up` and `down`: making the running fleet match its team file, and ending it.
+"""The team machine's actor: `up` and `down`.
 
 Who belongs to a team is read from the private folder, never from the database.
 """
 
-from collections.abc import Callable
-from hashlib import sha256
-from os import fsencode
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import partial
+from typing import Literal
 
+import psutil
 import trio
 
 from cafleet import panes
-from cafleet.actors import alerts, hosts, plans, seats, sight, worktrees
-from cafleet.actors.creation import Creation, check_startable
-from cafleet.actors.plans import Plan
-from cafleet.actors.removal import FleetRemoval, MemberRemoval, close_seat
-from cafleet.actors.restart import Restart, site_among
-from cafleet.actors.teamfile import Team
-from cafleet.actors.waiting import holding
-from cafleet.errors import CafleetError
+from cafleet.activity import Activity
+from cafleet.actors.creation import Creation, Order, sweep
+from cafleet.actors.removal import Removal, Scope
+from cafleet.actors.restart import Restart
+from cafleet.actors.runner import Actor
+from cafleet.errors import CafleetError, DeadlineError
+from cafleet.machines.team import TEAM, State, Trigger
+from cafleet.members import (
+    alerts,
+    bindings,
+    launching,
+    observation,
+    projects,
+    registration,
+    specs,
+    status,
+    teams,
+    tokens,
+    worktrees,
+)
+from cafleet.members.observation import Observation
+from cafleet.members.teamfile import TeamFile
+from cafleet.members.waiting import writing
 from cafleet.panes import Site
-from cafleet.store import fleets, members, monitors, private, unfinished
+from cafleet.roles import Role
+from cafleet.store import fleets, members, monitors
 from cafleet.store.connection import Database
-from cafleet.store.records import Fleet, Member
-
-Say = Callable[[str], None]
-
-
-def records(db: Database, team: Team) -> private.Folder:
-    key = sha256(fsencode(team.path)).hexdigest()[:32]
-    return private.of_database(db.real_path) / "teams" / key
-
-
-class _Founding(Creation):
-    """A new fleet, whose Director cafleet starts."""
-
-    founds = True
-
-    def __init__(self, db: Database, team: Team, site: Site) -> None:
-        super().__init__(db, 0, team.director, site)
-        self.team = team
-
-    def register(self) -> int:
-        fleet, director = fleets.create(self.db, self.team.name, self.pending)
-        self.fleet_id = fleet.fleet_id
-        # Before the commit, so that no fleet is ever without its record.
-        records(self.db, self.team).write("fleet", (fleet.fleet_id, fleet.created_at), durable=True)
-        return director.member_id
+from cafleet.store.private.member import MemberSpec, Occupant, StartMode, folder_of
+from cafleet.store.private.project import TeamFolder
+from cafleet.store.records import Member
+from cafleet.system.backoff import Backoff
+from cafleet.system.concurrency import acquire
+from cafleet.system.files import is_inside
+from cafleet.system.output import Say
 
 
-class Up:
-    def __init__(self, db: Database, team: Team, say: Say) -> None:
-        self.db, self.team, self.say = db, team, say
-        self.errors: list[str] = []
+class Team(Actor, table=TEAM):
+    """Brings up the team of a file, or with none takes a fleet down.
+
+    `caller_id` is the member whose pane this command runs in, which is never closed.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        records: TeamFolder,
+        say: Say,
+        *,
+        file: TeamFile | None = None,
+        fleet_id: int = 0,
+        caller_id: int | None = None,
+    ) -> None:
+        super().__init__("up" if file else f"down {fleet_id}")
+        self.db, self.records, self.say, self._file = db, records, say, file
+        self.fleet_id, self.caller_id = fleet_id, caller_id
+        self.lock = records.lock("up.lock")
+        self.errors: list[str] = []  # of single members, which do not stop the others
         self.is_new = False
+        self.lost: list[tuple[Member, MemberSpec]] = []
+        self.missing: list[MemberSpec] = []
+        self.unconfirmed: dict[int, Observation | None] = {}
+        self.deregistered = 0
+        self.kept_worktrees: list[str] = []
 
-    async def run(self) -> Fleet:
-        # A machine that is away must not keep the rest of a team from coming back.
-        for plan in (self.team.director, *self.team.members):
-            if not plan.host:
-                await check_startable(plan)
-        async with holding(records(self.db, self.team).lock("up.lock")):
-            unfinished.sweep(self.db)
-            if not (fleet := await self._existing()):
-                founding = _Founding(self.db, self.team, await panes.own_site())
-                fleet = fleets.get(self.db, (await founding.create()).fleet_id)
-                self.is_new = True
-                self.say(f"Started the Director of fleet {fleet.fleet_id}.")
-            await self._reconcile(fleet.fleet_id)
+    async def reconcile(self) -> None:
+        """Run the machine, and raise whatever it could not do."""
+        await self.run()
+        for state, fault in self.faults.items():
+            if state is State.CONFIRMING and isinstance(fault, DeadlineError):
+                self._judge_slow_starters()
+            elif state is State.LOCKING and isinstance(fault, DeadlineError):
+                raise CafleetError("another 'cafleet up' or 'cafleet down' of this team is running")
+            elif self.errors:
+                self.errors.append(str(fault))
+            else:
+                raise fault
         if self.errors:
-            raise CafleetError("\n".join([*self.errors, "Fix that and run 'cafleet up' again."]))
-        return fleet
-
-    async def _existing(self) -> Fleet | None:
-        fleet_id, created_at = records(self.db, self.team).read("fleet") or (0, None)
-        fleet = fleets.find(self.db, fleet_id)
-        # An id from a transaction that never committed is handed out again.
-        if not fleet or fleet.created_at != created_at:
-            return None
-        active = {member.member_id for member in members.roster(self.db, fleet_id)}
-        await self._check_strays(fleet_id, active)
-        return None if fleet.deleted_at else fleet
-
-    async def _check_strays(self, fleet_id: int, active: set[int]) -> None:
-        """Being off the roster, which any member can write, never gets an agent killed here."""
-        for member_id, plan in plans.of_fleet(self.db, fleet_id).items():
-            seat = None if member_id in active else seats.load(self.db, member_id)
-            if not seat or (await sight.look(self.db, seat)).lost:
-                continue
-            if plan.role == "member":
-                raise CafleetError(
-                    f"{plan.name} is off the roster but still runs in pane {seat.pane.id};"
-                    f" end the team first with: cafleet down {fleet_id}"
-                )
-            active.add(member_id)
-        await _clear_away(self.db, fleet_id, self.say, keep=active)
-
-    async def _reconcile(self, fleet_id: int) -> None:
-        db, started = self.db, plans.of_fleet(self.db, fleet_id)
-        roster = [member for member in members.roster(db, fleet_id) if member.member_id in started]
-        active = {member.member_id: started[member.member_id] for member in roster}
-        missing = self._apply_edits(fleet_id, active)
-        sights = await sight.look_at_all(db, roster)
-        for seen in sights.values():
-            if seen.state == "unknown" and not seen.view:
-                raise CafleetError(f"cannot tell who is running: {seen.detail}")
-        lost = [member for member in roster if sights[member.member_id].lost]
-
-        async def start(role: str, new: list[Plan]) -> None:
-            again = [member for member in lost if active[member.member_id].role == role]
-            if not (again or new):
-                return
-            site = await site_among(
-                db, members.roster(db, fleet_id)[:1] if role != "director" else roster
+            again = "up" if self._file else f"down {self.fleet_id}"
+            raise CafleetError(
+                "\n".join([*self.errors, f"Fix that and run 'cafleet {again}' again."])
             )
-            jobs: list[Creation] = [
-                Restart(db, one, active[one.member_id], site, "rejoin") for one in again
-            ]
-            async with trio.open_nursery() as nursery:
-                for job in (*jobs, *(Creation(db, fleet_id, plan, site) for plan in new)):
-                    nursery.start_soon(self._start, job)
-                    await job.registered.wait()  # so that ids follow the file's order
 
-        await start("director", [])
-        await start("member", missing)
+    async def locking(self) -> Literal[Trigger.LOCKED]:
+        await acquire(self.lock)
+        await sweep(self.db)  # whoever had the lock may have been killed
+        return Trigger.LOCKED
+
+    # Up
+
+    async def finding(self) -> Literal[Trigger.FOUND, Trigger.ABSENT]:
+        db, place = self.db, self.file.place
+        if not (known := self.records.project.read()):
+            self._check_unrecorded()
+            return Trigger.ABSENT
+        self.fleet_id = known.fleet_id
+        if known.folder != place.folder:
+            await teams.follow_move(db, self.fleet_id, known.folder, place.folder)
+            await self.say(f"The project has moved from {known.folder}. Restart members that run.")
+        self.records.project.write(known._replace(team_file=place.file).seen_at(place.folder))
+        on_roster = {member.member_id for member in members.roster(db, self.fleet_id)}
+        await self._remove_remains(keep=on_roster | await self._still_running(but=on_roster))
+        fleet = fleets.find(db, self.fleet_id)
+        return Trigger.FOUND if fleet and not fleet.deleted_at else Trigger.ABSENT
+
+    def _check_unrecorded(self) -> None:
+        """Refuse to start a second team beside agents whose records have been deleted."""
+        for whose, running in tokens.carriers_by_owner(self.db.real_path).items():
+            is_recorded = folder_of(self.db.real_path, whose.member_id).spec.exists()
+            if not is_recorded and any(_works_in(one, self.file.place.folder) for one in running):
+                raise CafleetError(
+                    f"agents of fleet {whose.fleet_id} run here, but cafleet's records of them have"
+                    f" been deleted; end them first with: cafleet down {whose.fleet_id}"
+                )
+
+    async def _still_running(self, but: Collection[int]) -> set[int]:
+        """Who runs on off the roster. Any member can write that, so it gets nobody killed here."""
+        running = set()
+        for member_id, role in bindings.launched_in(self.db, self.fleet_id).items():
+            binding = None if member_id in but else bindings.load(self.db, member_id)
+            if not binding or (await observation.look(self.db, binding)).is_lost:
+                continue
+            if role is Role.MEMBER:
+                raise CafleetError(
+                    f"member {member_id} is off the roster but still runs in pane"
+                    f" {binding.pane.id}; end the team first with: cafleet down {self.fleet_id}"
+                )
+            running.add(member_id)
+        return running
+
+    async def founding(self) -> Literal[Trigger.FOUNDED]:
+        file = self.file
+        register = registration.as_director_of_new_fleet(file.name, self.records, file.place.file)
+        order = Order(spec=file.director, register=register, site=await panes.own_site())
+        director = await Creation(self.db, order).create()
+        self.fleet_id, self.is_new = director.fleet_id, True
+        self.unconfirmed[director.member_id] = None
+        await self.say(f"Started the Director of fleet {self.fleet_id}.")
+        return Trigger.FOUNDED
+
+    async def surveying(self) -> Literal[Trigger.SURVEYED]:
+        db, fleet_id = self.db, self.fleet_id
+        roster = {member.member_id: member for member in members.roster(db, fleet_id)}
+        existing = {i: spec for i in roster if (spec := specs.load(db, fleet_id, i))}
+        if self.file.exists:
+            self.missing, edited, remarks = teams.compare(self.file, existing)
+            for member_id, spec in edited.items():
+                specs.save(db, fleet_id, member_id, spec)
+            existing |= edited
+            for remark in remarks:
+                await self.say(remark)
+        older = [roster[member_id] for member_id in existing if member_id not in self.unconfirmed]
+        observations = await observation.look_at_all(db, older)
+        for member_id, seen in observations.items():
+            if seen.activity is Activity.UNKNOWN and not seen.view:
+                raise CafleetError(f"cannot tell who is running: {seen.detail}")
+            if seen.is_lost:
+                self.lost.append((roster[member_id], existing[member_id]))
+            elif seen.progress is None or seen.activity is Activity.STARTING:
+                self.unconfirmed[member_id] = seen
+        status.start_missing_actors(db, observations.values())
+        return Trigger.SURVEYED
+
+    async def starting(self) -> Literal[Trigger.STARTED]:
+        await self._start(Role.DIRECTOR, [])
+        await self._start(Role.MEMBER, self.missing)
         # Last, or it would report those that are about to come back.
-        monitor = plans.for_monitor(self.team.director.agent)
-        await start("monitor", [] if monitors.member(db, fleet_id) else [monitor])
+        monitor = specs.for_monitor(self.file.director.agent, self.file.place.folder)
+        await self._start(
+            Role.MONITOR, [] if monitors.member(self.db, self.fleet_id) else [monitor]
+        )
+        return Trigger.STARTED
 
-    def _apply_edits(self, fleet_id: int, active: dict[int, Plan]) -> list[Plan]:
-        """Bring the stored plans up to date, and return those of members that do not exist."""
-        wanted = {(plan.role, plan.name): plan for plan in (self.team.director, *self.team.members)}
-        for member_id, plan in sorted(active.items(), key=lambda item: not item[1].listed):
-            if not plan.listed:
-                if wanted.pop((plan.role, plan.name), None):
-                    self.say(
-                        f"{plan.name} was started by hand, as member {member_id}, and stays so."
-                    )
-                continue
-            who = f"{plan.name} (member {member_id})"
-            if not (edited := wanted.pop((plan.role, plan.name), None)):
-                self.say(f"{who} is no longer in the file: cafleet member delete {member_id}")
-                continue
-            fixed = {key: getattr(plan, key) for key in ("agent", "cwd", "worktree", "host")}
-            if edited._replace(**fixed) != edited:
-                self.say(f"{who} keeps its agent and its place until it is deleted.")
-                edited = plan._replace(allow=edited.allow, dirs=edited.dirs)
-            if edited != plan:
-                plans.save(self.db, fleet_id, member_id, edited)
-                active[member_id] = edited
-                if edited._replace(prompt=plan.prompt) != plan:
-                    self.say(f"{who} changes at its next start: cafleet member restart {member_id}")
-        return [plan for plan in wanted.values() if plan.role == "member"]
-
-    async def _start(self, job: Creation) -> None:
-        try:
-            if job.plan.host and not job.restarts:
-                await check_startable(job.plan)
-            member = await job.create()
-        except CafleetError as error:
-            self.errors.append(f"{job.plan.name}: {error}")
+    async def _start(self, role: Role, new: list[MemberSpec]) -> None:
+        again = [(member, spec) for member, spec in self.lost if spec.role is role]
+        if not (again or new):
             return
-        finally:
-            job.registered.set()
-        if not (job.restarts or self.is_new) and job.plan.listed:
-            news = f"Member {member.member_id} ({member.name}) has joined: {member.description}"
-            alerts.tell_director(self.db, member.fleet_id, news)
-        verb = "Started"
-        if isinstance(job, Restart):
-            verb = "Resumed" if job.resumed else "Restarted"
-        self.say(f"{verb} {job.plan.name} (member {member.member_id}) in pane {member.pane_id}.")
-
-
-async def _clear_away(db: Database, fleet_id: int, say: Say, keep: set[int]) -> list[str]:
-    """End what is left of members that are off the roster. Returns the worktrees that stay."""
-    for member_id in plans.of_fleet(db, fleet_id).keys() - keep:
-        if not plans.is_caller(db, member_id):
-            await close_seat(db, member_id)
-            if remark := await hosts.recall(db, member_id):
-                say(remark)
-            private.of_member(db.real_path, member_id).remove()
-    kept = []
-    for member_id, tree in worktrees.of_fleet(db, fleet_id).items():
-        if member_id not in keep and (remark := await worktrees.remove(db, member_id)):
-            say(remark)
-            kept.append(tree.path)
-    return kept
-
-
-async def down(db: Database, fleet_id: int, say: Say) -> tuple[int, list[str]]:
-    """The monitor first, then the members, then the fleet. Returns how many, and kept worktrees."""
-    fleets.get(db, fleet_id)
-    started, roster = plans.of_fleet(db, fleet_id), members.roster(db, fleet_id)
-
-    async def stop(member: Member) -> None:
-        if remark := (await MemberRemoval(db, member.member_id, prune=False).delete()).remark:
-            say(remark)
-        say(f"Stopped {member.name} (member {member.member_id}).")
-
-    for role in ("monitor", "member"):
+        site = await launching.site_among(self.db, members.roster(self.db, self.fleet_id))
         async with trio.open_nursery() as nursery:
-            for member in roster:
-                plan = started.get(member.member_id)
-                if plan and plan.role == role and member.kind != "director":
-                    nursery.start_soon(stop, member)
-    for member in members.roster(db, fleet_id):
-        if member.member_id not in started and member.kind != "director" and member.pane_id:
-            say(f"Left pane {member.pane_id} open: cafleet did not start {member.name}.")
-    await FleetRemoval(db, fleet_id).delete()
-    return len(roster), await _clear_away(db, fleet_id, say, keep=set())
+            for member, spec in again:
+                nursery.start_soon(
+                    self._apart, spec.name, partial(self._restart, member, spec, site)
+                )
+            for spec in new:
+                order = Order(spec=spec, register=registration.in_fleet(self.fleet_id), site=site)
+                creation = Creation(self.db, order)
+                nursery.start_soon(self._apart, spec.name, partial(self._create, creation, spec))
+                await creation.registered.wait()  # so that ids follow the file's order
+
+    async def _restart(self, member: Member, spec: MemberSpec, site: Site) -> None:
+        member, resumed = await Restart(
+            self.db, member, spec, StartMode.REJOIN, site=site
+        ).restart()
+        await self._note_start("Resumed" if resumed else "Restarted", member)
+
+    async def _create(self, creation: Creation, spec: MemberSpec) -> None:
+        try:
+            if spec.host:  # a machine that is away must not keep the rest from coming back
+                await launching.check_startable(spec)
+            member = await creation.create()
+        finally:
+            creation.registered.set()
+        if spec.in_team_file and not self.is_new:
+            news = f"Member {member.member_id} ({member.name}) has joined: {member.description}"
+            async with writing(self.db):
+                alerts.tell_director(self.db, self.fleet_id, news)
+        await self._note_start("Started", member)
+
+    async def _note_start(self, verb: str, member: Member) -> None:
+        self.unconfirmed[member.member_id] = None
+        await self.say(
+            f"{verb} {member.name} (member {member.member_id}) in pane {member.pane_id}."
+        )
+
+    async def confirming(self) -> Literal[Trigger.CONFIRMED]:
+        pauses = Backoff(0.02, 0.25, factor=1.5)
+        started = [
+            m for m in members.roster(self.db, self.fleet_id) if m.member_id in self.unconfirmed
+        ]
+        # All of them each time, so that one which has ended meanwhile is not called running.
+        while started:
+            observations = await observation.look_at_all(self.db, started)
+            for member in [one for one in started if observations[one.member_id].is_lost]:
+                started.remove(member)
+                detail = observations.pop(member.member_id).detail
+                self.errors.append(
+                    f"{member.name} (member {member.member_id}) did not stay up: {detail}"
+                )
+            self.unconfirmed = {
+                i: seen for i, seen in observations.items() if not self._is_up(seen)
+            }
+            if not self.unconfirmed:
+                break
+            await trio.sleep(pauses.next())
+        return Trigger.CONFIRMED
+
+    def _is_up(self, seen: Observation) -> bool:
+        if seen.binding and seen.binding.occupant is Occupant.SUPERVISOR:
+            return monitors.is_listening(self.db, self.fleet_id)
+        is_unseen = seen.activity is Activity.UNKNOWN and seen.progress is None
+        return seen.activity is not Activity.STARTING and not is_unseen
+
+    def _judge_slow_starters(self) -> None:
+        """Report those that cannot be seen. One that is only slow to draw is running."""
+        for member_id, seen in self.unconfirmed.items():
+            if not (seen and seen.activity is Activity.STARTING):
+                detail = seen.detail if seen else "its multiplexer does not answer"
+                self.errors.append(f"member {member_id} cannot be seen to run: {detail}")
+
+    # Down
+
+    async def stopping(self) -> Literal[Trigger.STOPPED]:
+        launched = bindings.launched_in(self.db, self.fleet_id)
+        roster = members.roster(self.db, self.fleet_id)
+        self.deregistered = len(roster)
+        others = [member for member in roster if member.kind is not Role.DIRECTOR]
+        for role in (Role.MONITOR, Role.MEMBER):
+            await self._remove(m.member_id for m in others if launched.get(m.member_id) is role)
+        if self.errors:
+            raise CafleetError(f"Fleet {self.fleet_id} is still up.")
+        for member in others:
+            if member.member_id not in launched and member.pane_id:
+                await self.say(
+                    f"Left pane {member.pane_id} open: cafleet did not start {member.name}."
+                )
+        return Trigger.STOPPED
+
+    async def dissolving(self) -> Literal[Trigger.DISSOLVED]:
+        for remark in (await Removal(self.db, Scope.FLEET, self.fleet_id).remove()).remarks:
+            await self.say(remark)
+        return Trigger.DISSOLVED
+
+    async def clearing(self) -> Literal[Trigger.CLEARED]:
+        await self._remove_remains(keep=set())
+        # A Director that runs this keeps its pane, and the next `up` clears away what it leaves.
+        if not (self.errors or bindings.launched_in(self.db, self.fleet_id)):
+            projects.forget(self.db.real_path, self.fleet_id)
+        return Trigger.CLEARED
+
+    # Both
+
+    async def _remove_remains(self, keep: set[int]) -> None:
+        """Remove what is left of the fleet's members that are off its roster."""
+        db, fleet_id = self.db, self.fleet_id
+        trees = worktrees.of_fleet(db, fleet_id)
+        judged = {i for i, tree in trees.items() if tree.path in self.kept_worktrees}
+        known = {*bindings.launched_in(db, fleet_id), *trees} - keep - judged
+        await self._remove(member_id for member_id in sorted(known) if member_id != self.caller_id)
+
+    async def _remove(self, member_ids: Iterable[int]) -> None:
+        async def remove(member_id: int) -> None:
+            removed = await Removal(self.db, Scope.REMAINS, member_id).remove()
+            self.kept_worktrees += [removed.kept_worktree] if removed.kept_worktree else []
+            stopped = [f"Stopped {one.name} (member {member_id})." for one in removed.members]
+            for line in (*stopped, *removed.remarks):
+                await self.say(line)
+
+        async with trio.open_nursery() as nursery:
+            for member_id in member_ids:
+                nursery.start_soon(self._apart, f"member {member_id}", partial(remove, member_id))
+
+    async def _apart(self, who: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Do one member's part, so that its failure stops nobody else's."""
+        try:
+            await job()
+        except CafleetError as error:
+            self.errors.append(f"{who}: {error}")
+
+    def releasing(self) -> Literal[Trigger.RELEASED]:
+        self.lock.discard()
+        self.records.remove_if_empty()
+        return Trigger.RELEASED
+
+    def is_going_up(self) -> bool:
+        return self._file is not None
+
+    @property
+    def file(self) -> TeamFile:
+        """The team file, on the way up."""
+        assert self._file
+        return self._file
 
 
-async def show_director(db: Database, fleet: Fleet) -> None:
-    if (seat := seats.load(db, fleet.director_member_id or 0)) and (
-        view := (await sight.look(db, seat)).view
-    ):
-        await panes.owner(seat.pane).show(view.location)
+def _works_in(process: psutil.Process, folder: str) -> bool:
+    try:
+        return is_inside(process.cwd(), folder)
+    except psutil.Error:
+        return False

@@ -5,25 +5,11 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from cafleet import settings
+from cafleet.activity import Activity
 from cafleet.errors import CafleetError, UsageError
+from cafleet.roles import UNASKED_VERBS, Role
+from cafleet.system.files import is_inside
 
-# What each role may run unasked. Rules match prefixes, so nothing that widens a member's reach
-# may ever be a flag of one of these.
-_MESSAGING = ("send", "poll", "wait", "listen", "receive", "ack", "show")
-_MEMBER = (*(f"message {verb}" for verb in _MESSAGING), "whoami")
-VERBS = {
-    "member": _MEMBER,
-    "monitor": (*_MEMBER, "monitor", "member ping"),
-    "director": (
-        *_MEMBER,
-        *("message broadcast", "message history", "monitor scan", "doctor"),
-        *(f"fleet {verb}" for verb in ("create", "delete", "list", "show", "status", "capture")),
-        *(f"member {verb}" for verb in ("create", "delete", "list", "show", "events", "capture")),
-        "member ping",
-    ),
-}
-# A Director that cafleet starts is asked before these, whatever else its user allows.
-ASKED = ("member prompt", "member exec", "member grant", "member restart", "host", "up", "down")
 # What a member with a worktree may run. Given -m, git reads no message from a file.
 COMMITTING = ("git status *", "git add *", "git commit -m *", "git commit -am *")
 
@@ -52,12 +38,11 @@ class ScreenRules(NamedTuple):
     cursor_marks_focus: bool = False  # the cursor is hidden, or elsewhere, while a menu is open
 
 
-class Launch(NamedTuple):
+class AgentOptions(NamedTuple):
     """Everything that an agent's command line is built from."""
 
     name: str
-    role: str
-    prompt: str
+    role: Role
     cwd: str
     model: str | None
     effort: str | None
@@ -67,31 +52,29 @@ class Launch(NamedTuple):
     allow: tuple[str, ...] = ()  # patterns of shell commands
     writable: tuple[str, ...] = ()  # folders outside cwd
     git_access: tuple[tuple[str, str], ...] = ()  # each path, and "write" or "read", for commits
+    prompt: str = ""
     conversation: str = ""  # an id for a new one, or that of the one to resume
     resumes: bool = False  # there is then no prompt
 
     @property
     def commands(self) -> list[str]:
-        verbs = (f"cafleet {verb} *" for verb in VERBS[self.role])
+        """The patterns of the shell commands that it runs with no dialog."""
+        verbs = (f"cafleet {verb} *" for verb in UNASKED_VERBS[self.role])
         return [*verbs, *(COMMITTING if self.git_access else ()), *self.allow]
 
 
-class Opening(NamedTuple):
-    """How a conversation began, by which it can be found again."""
-
-    id: str  # the one that the agent was offered
-    prompt: str
-    cwd: str
-    at: float
-
-
 class Command(NamedTuple):
+    """A command line, and the variables that it needs."""
+
     argv: list[str]
     environment: dict[str, str]
 
 
 class Agent(ABC):
+    """One kind of coding agent."""
+
     name: str
+    tested: str  # the release series that its screen rules and flags were tested with
     config_variable: str
     default_config: str  # under HOME
     preset: tuple[str, str] | None = None  # bundled path, and path under the config folder
@@ -105,6 +88,7 @@ class Agent(ABC):
     session_variables: str  # what a parent session leaves in the environment
 
     def config_folder(self) -> str:
+        """Where it keeps its settings."""
         value = os.environ.get(self.config_variable)
         if value is None:
             return os.path.join(settings.home(), self.default_config)
@@ -113,12 +97,15 @@ class Agent(ABC):
         return value
 
     def skills_folder(self) -> str:
+        """Where it looks for skills."""
         return os.path.join(self.config_folder(), "skills")
 
     def preset_path(self) -> str | None:
+        """Where cafleet's preset for it is installed, if it has one."""
         return os.path.join(self.config_folder(), self.preset[1]) if self.preset else None
 
     def check_options(self, model: str | None, effort: str | None) -> None:
+        """Fail on a model or an effort that it would not take."""
         if effort is not None and not self.efforts:
             raise UsageError(f"{self.name} does not support reasoning effort.")
         if effort is not None and effort not in self.efforts:
@@ -128,21 +115,22 @@ class Agent(ABC):
             )
 
     def check_installed(self) -> None:
+        """Fail unless it could be started."""
         from shutil import which  # 3 ms that store-only verbs need not pay
 
         if not which(self.name):
             raise CafleetError(f"binary {self.name} not found on PATH")
 
     @abstractmethod
-    def command(self, launch: Launch) -> Command:
+    def command(self, options: AgentOptions) -> Command:
         """How to start it with a member's permissions, and never with a bypass flag."""
 
     @abstractmethod
-    def find_conversation(self, opening: Opening) -> str | None:
-        """The id by which it resumes a conversation, if it still has that one."""
+    def find_conversation(self, *, offered_id: str, prompt: str, cwd: str, at: float) -> str | None:
+        """The id by which it resumes the conversation that began so, if it still has that one."""
 
-    def published_state(self, pid: int) -> str | None:
-        """`idle`, `working` or `blocked`, where the agent itself says so."""
+    def published_activity(self, pid: int) -> Activity | None:
+        """Idle, working or blocked, where the agent itself says so."""
         return None
 
 
@@ -153,11 +141,9 @@ def option(flag: str, value: str | None) -> list[str]:
     return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
 
 
-def upwards(folder: str) -> list[str]:
-    """A folder and all that contain it, innermost first."""
-    parent = os.path.dirname(folder)
-    return [folder] if parent == folder else [folder, *upwards(parent)]
-
-
-def repository_root(folder: str) -> str | None:
-    return next((up for up in upwards(folder) if os.path.exists(os.path.join(up, ".git"))), None)
+def dedicated_folder(database: str) -> str | None:
+    """The folder to open to a sandbox, if opening it gives away nothing but the database."""
+    folder, name = os.path.split(database)
+    ours = (name, "cafleet_v", ".DS_Store")
+    is_dedicated = all(entry.startswith(ours) for entry in os.listdir(folder))
+    return folder if is_dedicated and not is_inside(settings.private_root(), folder) else None

@@ -17,10 +17,12 @@ SCROLLED_LETTERS = 150
 
 
 def skeleton(text: str) -> str:
+    """A text's ASCII letters and digits."""
     return re.sub(r"[^A-Za-z0-9]+", "", text)
 
 
 def has_draft(found: Reading, screen: Screen) -> bool:
+    """Whether somebody has typed something that is not yet submitted."""
     if found.composer is not None:
         return bool(found.composer)
     if not screen.cursor:
@@ -32,6 +34,7 @@ def has_draft(found: Reading, screen: Screen) -> bool:
 
 
 def copies(screen: Screen, line: str) -> int:
+    """How often a line stands on the screen."""
     return skeleton("".join(screen.rows)).count(skeleton(line) or "\0")
 
 
@@ -44,7 +47,7 @@ def in_composer(rules: ScreenRules, composer: str, line: str) -> bool:
     return scrolled or (composer[:1] == line.lstrip()[:1] and typed == whole)
 
 
-def spot(screen: Screen, line: str) -> list[int] | None:
+def spot(screen: Screen, line: str) -> tuple[int, ...] | None:
     """The row where the line's last copy starts, and the cursor. None if text precedes the copy."""
     start = skeleton("".join(screen.rows)).rfind(skeleton(line))
     for index, row in enumerate(screen.solid_rows if start >= 0 else []):
@@ -52,12 +55,13 @@ def spot(screen: Screen, line: str) -> list[int] | None:
         if start < letters:
             margin = row[: max(0, row.find(line.lstrip()[:4]))]
             alone = len(skeleton(margin)) == start and re.fullmatch(BARE_MARGIN, margin)
-            return [index, *(screen.cursor or ())] if alone else None
+            return (index, *(screen.cursor or ())) if alone else None
         start -= letters
     return None
 
 
 def ends_at_cursor(screen: Screen, line: str) -> bool:
+    """Whether a line is the last thing before the cursor."""
     if not screen.cursor:
         return False
     column, row = screen.cursor

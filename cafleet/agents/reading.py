@@ -2,10 +2,22 @@
 
 import re
 import zlib
+from enum import StrEnum, auto
 from typing import NamedTuple
 
+from cafleet.activity import Activity
 from cafleet.agents.base import ScreenRules
 from cafleet.screen import Screen, crop
+
+
+class Dialog(StrEnum):
+    """What kind of answer a dialog waits for."""
+
+    TRUST = auto()
+    PERMISSION = auto()
+    QUESTION = auto()
+    MENU = auto()
+
 
 # Signs of a dialog that hold for any agent, and so for dialogs that nobody has seen yet.
 DIALOG_KEYS = (
@@ -15,9 +27,9 @@ DIALOG_KEYS = (
 )
 DIALOG_MENU = r"(?m)^[\s┃│]*[❯›>] ?(\d+\.|Yes\b|No\b)"
 DIALOG_KINDS = (
-    ("trust", r"(?i)trust (this folder|the files|and continue)|Hooks need review"),
-    ("permission", r"Do you want to|Would you like to|Yes, proceed|Permission required"),
-    ("question", r"(?i)enter (to )?(select|submit)"),
+    (Dialog.TRUST, r"(?i)trust (this folder|the files|and continue)|Hooks need review"),
+    (Dialog.PERMISSION, r"Do you want to|Would you like to|Yes, proceed|Permission required"),
+    (Dialog.QUESTION, r"(?i)enter (to )?(select|submit)"),
 )
 RESTLESS = r"\b[\d.]+ ?(ms|[smh])\b|[\W_]+"
 DIALOG_LETTERS = 300  # enough to tell one dialog from the next, however it is wrapped
@@ -25,10 +37,12 @@ STATUS_ROWS = 6  # a spinner further above the composer is old output
 
 
 class Reading(NamedTuple):
-    state: str  # starting, idle, working, blocked, failed or unknown
+    """What a screen says of its agent."""
+
+    activity: Activity
     detail: str
     composer: str | None = None  # what has been typed; None where no composer was recognised
-    dialog: str | None = None  # trust, permission, question or menu
+    dialog: Dialog | None = None
     progress: int = 0  # a checksum of the conversation above the composer
     focused: bool = True  # False when the composer is drawn but an overlay would take the input
 
@@ -40,40 +54,43 @@ class _Box(NamedTuple):
 
 
 def read(rules: ScreenRules, screen: Screen) -> Reading:
+    """Apply an agent's rules to a screen."""
     if not any(screen.rows):
-        return Reading("starting", "the screen is still blank")
+        return Reading(Activity.STARTING, "the screen is still blank")
     box = _composer_box(rules, screen.rows)
     footer = _filled(screen.rows[box.floor + 1 :]) if box else _filled(screen.rows)[-4:]
     if cue := _dialog_cue(rules, screen, box, footer):
         recent = "\n".join(_filled(screen.rows)[-16:])
-        kind = next((kind for kind, sign in DIALOG_KINDS if re.search(sign, recent)), "menu")
-        detail = "a menu is open" if kind == "menu" else f"a {kind} dialog is open"
+        kind = next((kind for kind, sign in DIALOG_KINDS if re.search(sign, recent)), Dialog.MENU)
+        detail = "a menu is open" if kind is Dialog.MENU else f"a {kind} dialog is open"
         which = zlib.crc32(re.sub(RESTLESS, "", recent)[-DIALOG_LETTERS:].encode())
         return Reading(
-            "blocked", f'{detail} ("{" ".join(cue.split())}")', dialog=kind, progress=which
+            Activity.BLOCKED, f'{detail} ("{" ".join(cue.split())}")', dialog=kind, progress=which
         )
     working = _search(rules.working_footer, "\n".join(footer))
     working = working or (_search(rules.working_title, screen.title) and "spinner in the title")
     if not box:
         progress = _progress(rules, _filled(screen.rows))
         if working:
-            return Reading("working", f'the screen shows "{working}"', progress=progress)
-        return Reading("unknown", "no rule recognises the screen", progress=progress)
+            return Reading(Activity.WORKING, f'the screen shows "{working}"', progress=progress)
+        return Reading(Activity.UNKNOWN, "no rule recognises the screen", progress=progress)
     above = [crop(row, box.right).rstrip() for row in screen.rows[: box.top]]
     working = working or _search(rules.working_status, "\n".join(above[-STATUS_ROWS:]))
     conversation = "\n".join(_filled(above))
     if working:
-        state, detail = "working", f'the screen shows "{working}"'
+        state, detail = Activity.WORKING, f'the screen shows "{working}"'
     elif failure := rules.failure and re.search(rules.failure, conversation, re.M):
-        state, detail = "failed", " ".join(re.split(r"\s{8}", failure[1])[0].split())[:200]
+        state, detail = Activity.FAILED, " ".join(re.split(r"\s{8}", failure[1])[0].split())[:200]
     else:
-        state, detail = "idle", "at its prompt"
+        state, detail = Activity.IDLE, "at its prompt"
     typed, progress = _typed(rules, screen, box), _progress(rules, _filled(above))
-    return Reading(state, detail, typed, None, progress, _has_focus(rules, screen, box))
+    return Reading(
+        state, detail, composer=typed, progress=progress, focused=_has_focus(rules, screen, box)
+    )
 
 
 def _progress(rules: ScreenRules, rows: list[str]) -> int:
-    """Spinners and timers are left out, because they move in a hang too."""
+    """A checksum of the conversation, less spinners and timers, which move in a hang too."""
     recent = range(max(0, len(rows) - STATUS_ROWS), len(rows))
     end = next((i for i in recent if _search(rules.working_status, rows[i])), len(rows))
     return zlib.crc32(re.sub(RESTLESS, "", "\n".join(rows[:end])).encode())

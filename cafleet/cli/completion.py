@@ -3,7 +3,7 @@
 import asyncclick as click
 from asyncclick.shell_completion import get_completion_class
 
-from cafleet.cli.program import say
+from cafleet.system.console import say
 
 
 @click.command()

@@ -3,18 +3,19 @@
 import os
 import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import asyncclick as click
 
-from cafleet import __version__, actors
-from cafleet.cli.common import check_role, emit, json_option
+from cafleet import __version__
+from cafleet.cli.arguments import json_option
+from cafleet.cli.common import aligned, emit, wait_for
+from cafleet.operations.caller import Caller
 from cafleet.screen import columns
 from cafleet.text import one_line, plural
 
 if TYPE_CHECKING:
-    from cafleet.install.doctor import AgentState, Report
+    from cafleet.operations.doctor import AgentState, Report
 
 HEADER = ("coding agent", "path", "source", "setup")
 
@@ -24,18 +25,17 @@ HEADER = ("coding agent", "path", "source", "setup")
 @json_option
 def doctor(host: str | None, as_json: bool) -> None:
     """Check the multiplexer, the database and each coding agent. Exit 1 if any is broken."""
-    from cafleet.install.doctor import diagnose  # `cafleet --help` need not import trio
-    from cafleet.install.host_checks import examine
+    from cafleet.operations.doctor import diagnose, diagnose_host
 
-    check_role()
+    caller = Caller.of_this_process()
     if host is not None:
-        checks = actors.run(partial(examine, host))
+        checks = wait_for(diagnose_host, caller, host)
         issues = sum(not check.ok for check in checks)
         record = {"host": host, "checks": [check._asdict() for check in checks], "issues": issues}
         lines = (f"{'✓' if c.ok else '✗'} {c.name}: {one_line(c.detail)}" for c in checks)
         emit(as_json, record, lambda: "\n".join(lines))
         sys.exit(1 if issues else 0)
-    report = actors.run(diagnose)
+    report = wait_for(diagnose, caller)
     emit(as_json, _record(report), lambda: _text(report))
     sys.exit(1 if any(report.issues.values()) else 0)
 
@@ -92,16 +92,12 @@ def _multiplexer(report: "Report") -> Iterator[str]:
 
 
 def _coding_agents(report: "Report") -> Iterator[str]:
-    rows = [HEADER, *(tuple(map(one_line, _cells(agent))) for agent in report.agents)]
-    widths = [max(map(columns, column)) for column in zip(*rows, strict=True)]
+    rows = aligned([HEADER, *(tuple(map(one_line, _cells(agent))) for agent in report.agents)])
 
     def rule(left: str, joint: str, right: str) -> str:
-        return left + joint.join("─" * (width + 2) for width in widths) + right
+        return left + joint.join("─" * (columns(cell) + 2) for cell in rows[0]) + right
 
-    header, *body = (
-        "".join(f"│ {c}{' ' * (w - columns(c))} " for c, w in zip(row, widths, strict=True)) + "│"
-        for row in rows
-    )
+    header, *body = (f"│ {' │ '.join(row)} │" for row in rows)
     yield from (rule(*"┌┬┐"), header, rule(*"├┼┤"), *body, rule(*"└┴┘"))
     for row in report.superseded:
         yield f"note: {row.coding_agent} was previously set up at {_short(row.path)}"

@@ -1,23 +1,23 @@
 """`cafleet fleet`."""
 
+from functools import partial
 from typing import Any
 
 import asyncclick as click
 
-from cafleet.cli import bodies
-from cafleet.cli.common import (
+from cafleet.cli.arguments import (
     AGENT,
+    NAME,
+    TEXT,
     ansi_option,
-    emit,
-    id_argument,
+    fleet_argument,
     json_option,
     lines_option,
-    serves,
-    store,
-    waits,
 )
-from cafleet.cli.program import write
-from cafleet.store import fleets, members
+from cafleet.cli.common import calling, emit, rendered, wait_for
+from cafleet.operations import bodies, roster
+from cafleet.system import event_loop
+from cafleet.system.console import write
 from cafleet.text import compact_json, one_line
 
 LIST_COLUMNS = {
@@ -35,14 +35,13 @@ def fleet() -> None:
 
 
 @fleet.command()
-@click.option("--name", type=bodies.NAME, required=True, help="The fleet's name.")
+@click.option("--name", type=NAME, required=True, help="The fleet's name.")
 @click.option("--coding-agent", type=AGENT, required=True, help="The agent in the calling pane.")
 @click.option("--monitor", "built_in", is_flag=True, help="Start a monitor that needs no model.")
 @click.option("--monitor-file", metavar="PATH", help="Start an agent as monitor, with this prompt.")
-@click.option("--monitor-model", type=bodies.TEXT, help="That agent's model.")
+@click.option("--monitor-model", type=TEXT, help="That agent's model.")
 @json_option
-@waits
-async def create(
+def create(
     name: str,
     coding_agent: str,
     built_in: bool,
@@ -51,23 +50,18 @@ async def create(
     as_json: bool,
 ) -> None:
     """Create a fleet, with the calling pane's agent as its Director."""
-    from cafleet.actors.founding import create_fleet
-    from cafleet.actors.plans import Plan, for_monitor
+    from cafleet.operations.teams import NewMonitor, create_fleet
 
     if built_in and monitor_file is not None:
         raise click.UsageError("give only one of --monitor and --monitor-file.")
     if monitor_model is not None and monitor_file is None:
         raise click.UsageError("--monitor-model needs --monitor-file.")
 
-    def read_monitor() -> Plan | None:
-        if monitor_file is None:
-            return for_monitor(coding_agent) if built_in else None
-        prompt = bodies.body(None, monitor_file, "--monitor-file")
-        return for_monitor(coding_agent, prompt, monitor_model)
-
-    db = store()
-    made = await create_fleet(db, name, coding_agent, read_monitor)
-    founders = [one for one in members.roster(db, made.fleet_id) if one.kind != "member"]
+    caller, monitor = calling(), NewMonitor() if built_in else None
+    if monitor_file is not None:
+        read_prompt = partial(bodies.body, caller, None, monitor_file, "--monitor-file")
+        monitor = NewMonitor(read_prompt=read_prompt, model=monitor_model)
+    made, founders = wait_for(create_fleet, caller, name, coding_agent, monitor)
     record = {"fleet_id": made.fleet_id, "name": made.name, "created_at": made.created_at}
     keys = ("member_id", "name", "description", "registered_at")
     ids = " ".join(f"{one.kind}={one.member_id}" for one in founders)
@@ -79,7 +73,7 @@ async def create(
 @json_option
 def list_fleets(as_json: bool) -> None:
     """List the fleets that are not deleted, newest first."""
-    rows = fleets.listing(store())
+    rows = [row._asdict() for row in roster.list_fleets(calling())]
 
     def line(row: dict[str, Any]) -> str:
         cells = (("" if row[key] is None else row[key], w) for key, (_, w) in LIST_COLUMNS.items())
@@ -92,65 +86,69 @@ def list_fleets(as_json: bool) -> None:
 
 
 @fleet.command()
-@id_argument("fleet_id")
+@fleet_argument
 @json_option
 def show(fleet_id: int, as_json: bool) -> None:
     """Show one fleet, deleted or not."""
-    record = fleets.get(store(), fleet_id)._asdict()
+    record = roster.show_fleet(calling(), fleet_id)._asdict()
     keys = ["fleet_id", "name", "created_at", *(["deleted_at"] if record["deleted_at"] else [])]
     emit(as_json, record, lambda: "\n".join(f"{key + ':':12}{record[key] or ''}" for key in keys))
 
 
 @fleet.command()
-@id_argument("fleet_id")
+@fleet_argument
 @json_option
-@waits
-async def delete(fleet_id: int, as_json: bool) -> None:
+def delete(fleet_id: int, as_json: bool) -> None:
     """Deregister a fleet and its members. Messages are kept and panes stay open."""
-    from cafleet.actors.removal import FleetRemoval
+    from cafleet.operations.teams import delete_fleet
 
-    count = await FleetRemoval(store(), fleet_id).delete()
+    count = wait_for(delete_fleet, calling(), fleet_id)
     record = {"fleet_id": fleet_id, "deregistered_count": count}
     emit(as_json, record, lambda: f"Deleted fleet {fleet_id}. Deregistered {count} members.")
 
 
 @fleet.command()
-@id_argument("fleet_id")
+@fleet_argument
 @click.option("--watch", is_flag=True, help="Keep it up to date, the most urgent first.")
 @json_option
-@serves
-async def status(fleet_id: int, watch: bool, as_json: bool) -> None:
+def status(fleet_id: int, watch: bool, as_json: bool) -> None:
     """Show what each member is doing, and why any mail is held."""
-    from cafleet.actors.status import Status, changes, of_fleet
     from cafleet.cli import board
+    from cafleet.operations.monitoring import Status, fleet_status, watch_status
+    from cafleet.system import output
 
-    def print_once(rows: list[Status]) -> None:
-        emit(as_json, [row.record() for row in rows], lambda: board.plain(rows))
+    def as_text(rows: list[Status]) -> str:
+        return rendered(as_json, [row.record() for row in rows], lambda: board.plain(rows))
 
-    db = store()
-    if not watch:
-        print_once(await of_fleet(db, fleet_id))
-        return
-    with board.live(fleet_id, wanted=not as_json) as screen:
-        await changes(db, fleet_id, screen.show if screen else print_once)
+    async def print_rows(rows: list[Status]) -> None:
+        await output.write(as_text(rows))
+
+    async def follow() -> None:
+        async with board.live(fleet_id, wanted=not as_json) as screen:
+            await watch_status(caller, fleet_id, screen.show if screen else print_rows)
+
+    caller = calling()
+    if watch:
+        event_loop.run(follow, service=True)
+    else:
+        write(as_text(wait_for(fleet_status, caller, fleet_id)))
 
 
 @fleet.command()
-@id_argument("fleet_id")
+@fleet_argument
 @lines_option(1)
 @ansi_option
 @json_option
-@waits
-async def capture(fleet_id: int, lines: int, ansi: bool, as_json: bool) -> None:
+def capture(fleet_id: int, lines: int, ansi: bool, as_json: bool) -> None:
     """Print the end of every member's pane, the Director's first."""
-    from cafleet.actors.capture import Entry, of_fleet
+    from cafleet.operations.panes import Capture, capture_fleet
 
-    def section(entry: Entry) -> str:
+    def section(entry: Capture) -> str:
         facts = [one_line(entry.name), f"kind={entry.kind}", f"coding_agent={entry.coding_agent}"]
         facts.append(f"pane={entry.pane_id or '—'}")
         facts += [f"captured_at={entry.captured_at}"] if entry.captured_at else []
         return f"=== {entry.member_id} ({'; '.join(facts)}) ===\n{entry.error or entry.content}"
 
-    entries = await of_fleet(store(), fleet_id, lines, ansi)
+    entries = wait_for(capture_fleet, calling(), fleet_id, lines, ansi)
     text = compact_json([entry._asdict() for entry in entries])
     write((text if as_json else "\n\n".join(map(section, entries))) + "\n")

@@ -1,26 +1,24 @@
 """`cafleet host`, and `cafleet link`, which ssh runs on the other machine."""
 
-from functools import partial
-
 import asyncclick as click
 
-from cafleet import actors
-from cafleet.cli.common import check_role, emit, json_option
-from cafleet.cli.program import say
-from cafleet.store import approvals
+from cafleet.cli.arguments import json_option
+from cafleet.cli.common import emit, wait_for
+from cafleet.operations import hosts
+from cafleet.operations.caller import Caller
+from cafleet.system.console import say
 
 
 @click.group()
 def host() -> None:
     """Say which other machines may run members."""
-    check_role()
 
 
 @host.command()
 @click.argument("dest")
 def approve(dest: str) -> None:
     """Let a Director start members, in any folder, on a machine that `ssh DEST` reaches."""
-    approvals.set_approval(dest, True)
+    hosts.approve(Caller.of_this_process(), dest)
     say(f"Approved {dest}. Check it with: cafleet doctor --host {dest}")
 
 
@@ -28,7 +26,7 @@ def approve(dest: str) -> None:
 @click.argument("dest")
 def forget(dest: str) -> None:
     """Withdraw that. Members that are running there go on."""
-    approvals.set_approval(dest, False)
+    hosts.forget(Caller.of_this_process(), dest)
     say(f"{dest} is not approved.")
 
 
@@ -36,26 +34,16 @@ def forget(dest: str) -> None:
 @json_option
 def list_hosts(as_json: bool) -> None:
     """List the approved machines."""
-    emit(
-        as_json, approvals.approved(), lambda: "\n".join(approvals.approved()) or "No hosts found."
-    )
+    approved = hosts.approved(Caller.of_this_process())
+    emit(as_json, approved, lambda: "\n".join(approved) or "No hosts found.")
 
 
 @click.command(hidden=True)
 @click.argument("key", required=False)
 def link(key: str | None) -> None:
-    from cafleet.actors import outpost
-    from cafleet.errors import CafleetError
-    from cafleet.install.setup import setup
+    """Be the far end of a link, or with KEY show that member's pane."""
+    from cafleet.operations import link_host
 
-    def set_up(agent: str) -> None:
-        said: list[str] = []
-        try:
-            setup([agent], said.append)
-        except CafleetError as error:
-            raise CafleetError("; ".join(said)) from error
-
-    check_role()
     if key:
-        outpost.attach(key)
-    actors.run(partial(outpost.answer, set_up))
+        link_host.attach(Caller.of_this_process(), key)
+    wait_for(link_host.answer, Caller.of_this_process())

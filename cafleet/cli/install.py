@@ -1,11 +1,12 @@
-"""`setup` and `doctor`."""
+"""`cafleet setup`."""
 
 import asyncclick as click
 
 from cafleet import agents
-from cafleet.cli.common import AGENT, check_role
-from cafleet.cli.program import say
-from cafleet.install.setup import setup as run_setup
+from cafleet.cli.arguments import AGENT
+from cafleet.operations.caller import Caller
+from cafleet.operations.setup import setup as run_setup
+from cafleet.system.console import say
 
 
 @click.command()
@@ -21,5 +22,4 @@ def setup(chosen: tuple[str, ...], more: tuple[str, ...]) -> None:
     """Create or migrate the database, and install the skills and presets."""
     if more and not chosen:
         raise click.UsageError(f"Got unexpected extra argument ({more[0]})")
-    check_role()
-    run_setup((*chosen, *more) or agents.AGENTS, say)
+    run_setup(Caller.of_this_process(), (*chosen, *more) or agents.AGENTS, say)

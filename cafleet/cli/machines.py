@@ -2,10 +2,10 @@
 
 import asyncclick as click
 
-from cafleet.cli.common import emit, json_option, table
-from cafleet.cli.program import say
-from cafleet.machines import TABLES
-from cafleet.machines.diagrams import FORMATS
+from cafleet.cli.arguments import json_option
+from cafleet.cli.common import emit, table
+from cafleet.operations.diagrams import FORMATS, TABLES
+from cafleet.system.console import say
 
 
 @click.group()

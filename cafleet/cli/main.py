@@ -7,7 +7,7 @@ gc.disable()  # nothing that imports create is garbage, and scanning it costs 5 
 import asyncclick as click  # noqa: E402
 
 from cafleet import __version__  # noqa: E402
-from cafleet.cli.program import LazyGroup, execute  # noqa: E402
+from cafleet.system.program import LazyGroup, execute  # noqa: E402
 
 COMMANDS = {
     "up": "cafleet.cli.team",
@@ -36,4 +36,5 @@ def cafleet() -> None:
 
 
 def main() -> None:
+    """The `cafleet` command."""
     execute(cafleet, "cafleet")

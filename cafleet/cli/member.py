@@ -6,24 +6,27 @@ from functools import partial
 import asyncclick as click
 
 from cafleet import limits
-from cafleet.cli import bodies
-from cafleet.cli.common import (
+from cafleet.cli.arguments import (
     AGENT,
+    DESCRIPTION,
     ID,
+    NAME,
+    TEXT,
     ansi_option,
-    emit,
-    id_argument,
+    body_options,
+    check_one_source,
+    fleet_argument,
     json_option,
     lines_option,
-    store,
-    table,
-    waits,
+    member_argument,
 )
-from cafleet.cli.program import warn, write
+from cafleet.cli.common import calling, emit, table, wait_for
 from cafleet.cli.shapes import quoted
-from cafleet.errors import CafleetError
-from cafleet.store import events, members
+from cafleet.operations import bodies, roster
+from cafleet.operations.names import MemberRef
+from cafleet.roles import Role
 from cafleet.store.records import Member
+from cafleet.system.console import warn, write
 from cafleet.text import compact_json, duration, one_line, plural
 
 ROSTER_COLUMNS = {"member_id": 9, "name": 13, "kind": 8, "backend": 8, "pane_id": 7, "idle": 4}
@@ -31,25 +34,27 @@ ROSTER_COLUMNS = {"member_id": 9, "name": 13, "kind": 8, "backend": 8, "pane_id"
 
 @click.group()
 def member() -> None:
-    """Start, inspect and delete members."""
+    """Start, inspect and delete members.
+
+    MEMBER_ID is an id, a name in any letter case, or `director`.
+    """
 
 
 @member.command()
 @click.option("--fleet-id", type=ID, required=True, help="The fleet to join.")
-@click.option("--name", type=bodies.NAME, required=True, help="The member's name.")
-@click.option("--description", type=bodies.DESCRIPTION, required=True, help="What it is for.")
+@click.option("--name", type=NAME, required=True, help="The member's name.")
+@click.option("--description", type=DESCRIPTION, required=True, help="What it is for.")
 @click.option("--coding-agent", type=AGENT, help="Its agent. The default is the Director's.")
-@click.option("--model", type=bodies.TEXT, help="Passed to the agent.")
-@click.option("--effort", type=bodies.TEXT, help="The agent's reasoning effort.")
+@click.option("--model", type=TEXT, help="Passed to the agent.")
+@click.option("--effort", type=TEXT, help="The agent's reasoning effort.")
 @click.option("--cwd", metavar="DIR", help="Its working directory, inside this project.")
 @click.option("--host", metavar="DEST", help="Run it on this approved machine; --cwd is there.")
 @click.option("--worktree", is_flag=True, help="Give it a git worktree and a branch of its own.")
 @click.option("--role", type=click.Choice(["monitor"]), help="Make it the fleet's one monitor.")
 @click.option("--supervise", is_flag=True, help="With that role: plain code, and no PROMPT.")
-@bodies.options("PROMPT")
+@body_options("PROMPT")
 @json_option
-@waits
-async def create(
+def create(
     fleet_id: int,
     name: str,
     description: str,
@@ -69,161 +74,163 @@ async def create(
 
     PROMPT may use {fleet_id}, {member_id}, {director_member_id} and {coding_agent}.
     """
-    from cafleet.actors.creation import create_member
-    from cafleet.actors.plans import Plan, project_folder
+    from cafleet.operations import staffing
 
     if not supervise:
-        bodies.check_one_source(text, file, "PROMPT")
+        check_one_source(text, file, "PROMPT")
     elif not role or text is not None or file is not None:
         raise click.UsageError("--supervise goes with --role monitor, and takes no PROMPT.")
     if host and role:
         raise click.UsageError("a monitor runs on this machine, so it takes no --host.")
-    folder = (cwd or "") if host else project_folder(cwd)
-    plan = Plan(name, description, coding_agent or "", "", folder, model, effort, host=host)
-    plan = plan._replace(role=role or "member", built_in=supervise, worktree=worktree)
-    read_prompt = str if supervise else partial(bodies.body, text, file)
-    made = await create_member(store(), fleet_id, plan, read_prompt)
+    caller = calling()
+    new = staffing.NewMember(
+        name=name,
+        description=description,
+        role=Role(role or Role.MEMBER),
+        read_prompt=None if supervise else partial(bodies.body, caller, text, file),
+        agent=coding_agent,
+        model=model,
+        effort=effort,
+        cwd=cwd,
+        host=host,
+        worktree=worktree,
+    )
+    made = wait_for(staffing.create, caller, fleet_id, new)
     record = made.fields("member_id", "name", "registered_at")
     agent = record["placement"]["coding_agent"]
     emit(as_json, record, lambda: f"{made.member_id} {name} backend={agent} pane={made.pane_id}")
 
 
 @member.command()
-@id_argument("member_id")
+@member_argument
 @json_option
-@waits
-async def delete(member_id: int, as_json: bool) -> None:
+def delete(member_id: MemberRef, as_json: bool) -> None:
     """Close a member's pane, end what it started, and deregister it."""
-    from cafleet.actors.removal import MemberRemoval
+    from cafleet.operations import staffing
 
-    pane_status, remark = await MemberRemoval(store(), member_id).delete()
-    if remark:
+    (deleted,), pane_status, remarks, _ = wait_for(staffing.delete, calling(), member_id)
+    member_id = deleted.member_id
+    for remark in remarks:
         warn(remark)
     text = f"Member deleted.\n  member_id: {member_id}\n  pane_id:   {pane_status}"
     emit(as_json, {"member_id": member_id, "pane_status": pane_status}, lambda: text)
 
 
 @member.command()
-@id_argument("member_id")
+@member_argument
 @json_option
-def show(member_id: int, as_json: bool) -> None:
+def show(member_id: MemberRef, as_json: bool) -> None:
     """Show one member; in detail with --json."""
-    found = members.active(store(), member_id)
+    found = roster.show_member(calling(), member_id)
     keys = ("member_id", "name", "description", "status", "registered_at", "kind")
-    emit(as_json, found.fields(*keys), lambda: f"{member_id} {found.name} {found.status}")
+    emit(as_json, found.fields(*keys), lambda: f"{found.member_id} {found.name} {found.status}")
 
 
 @member.command("list")
-@id_argument("fleet_id")
+@fleet_argument
 @json_option
 def list_members(fleet_id: int, as_json: bool) -> None:
     """List a fleet's active members."""
-    db = store()
-    with db.transaction("DEFERRED"):
-        roster = [
-            (one, members.activity(db, one.member_id)) for one in members.roster(db, fleet_id)
-        ]
+    listed = roster.list_members(calling(), fleet_id)
 
     def text() -> str:
         rows = [tuple(ROSTER_COLUMNS), tuple("-" * width for width in ROSTER_COLUMNS.values())]
-        for one, activity in roster:
+        for one, traffic in listed:
             agent = one.placement.coding_agent if one.placement else "-"
             pane = (one.pane_id or "(pending)") if one.placement else "-"
-            idle = "-" if activity.idle is None else duration(activity.idle)
+            idle = "-" if traffic.idle is None else duration(traffic.idle)
             rows.append((str(one.member_id), one_line(one.name), one.kind, agent, pane, idle))
         lines = ("  ".join(map(str.ljust, row, ROSTER_COLUMNS.values())).rstrip() for row in rows)
-        heading = plural(len(roster), "member")
-        return "\n  ".join([f"{heading}:", *lines]) if roster else f"{heading}."
+        heading = plural(len(listed), "member")
+        return "\n  ".join([f"{heading}:", *lines]) if listed else f"{heading}."
 
-    records = [m.fields("member_id", "name", "kind") | a._asdict() for m, a in roster]
+    records = [m.fields("member_id", "name", "kind") | a._asdict() for m, a in listed]
     emit(as_json, records, text)
 
 
 @member.command("events")
-@id_argument("member_id")
+@member_argument
 @json_option
-def list_events(member_id: int, as_json: bool) -> None:
+def list_events(member_id: MemberRef, as_json: bool) -> None:
     """Show a member's recent transitions, oldest first."""
-    db = store()
-    if not members.find(db, member_id):
-        raise CafleetError(f"Member {member_id} not found")
-    recent = events.recent(db, member_id)
-    rows = [(e.at, e.machine, f"{e.source} --{e.trigger}--> {e.state}", e.reason) for e in recent]
+    recent = roster.list_events(calling(), member_id)
+    rows = [
+        (e.at, e.machine, f"{e.source} --{e.trigger}--> {e.state}", e.reason and one_line(e.reason))
+        for e in recent
+    ]
     header = ("AT", "MACHINE", "TRANSITION", "REASON")
     records = [event._asdict() for event in recent]
     emit(as_json, records, lambda: table(header, rows) if rows else "No events found.")
 
 
 @member.command()
-@id_argument("member_id")
-@click.argument("text", type=bodies.TEXT)
+@member_argument
+@click.argument("text", type=TEXT)
 @json_option
-@waits
-async def prompt(member_id: int, text: str, as_json: bool) -> None:
+def prompt(member_id: MemberRef, text: str, as_json: bool) -> None:
     """Interrupt a member and submit one line as its user would."""
-    from cafleet.actors import interruption
+    from cafleet.operations.panes import interrupt
 
-    target = await interruption.interrupt(
-        store(), member_id, limits.input_line(text, "text"), shell=False
-    )
-    record = {"member_id": member_id, "pane_id": target.pane_id, "text": text}
+    target = wait_for(interrupt, calling(), member_id, limits.input_line(text, "text"), shell=False)
+    record = {"member_id": target.member_id, "pane_id": target.pane_id, "text": text}
     said = f"Sent prompt {quoted(text)} to member {target.name} ({target.pane_id})."
     emit(as_json, record, lambda: said)
 
 
 @member.command("exec")
-@id_argument("member_id")
-@bodies.options("COMMAND")
+@member_argument
+@body_options("COMMAND")
 @json_option
-@waits
-async def execute(member_id: int, text: str | None, file: str | None, as_json: bool) -> None:
+def execute(member_id: MemberRef, text: str | None, file: str | None, as_json: bool) -> None:
     """Interrupt a member and run one command through its agent's shell shortcut."""
-    from cafleet.actors import interruption
+    from cafleet.operations.panes import interrupt
 
-    bodies.check_one_source(text, file, "COMMAND")
-    db = store()
-    command = re.sub(r"\r?\n\Z", "", bodies.read(file)) if file is not None else text or ""
-    target = await interruption.interrupt(
-        db, member_id, limits.input_line(command, "command"), shell=True
+    check_one_source(text, file, "COMMAND")
+    caller = calling()
+    command = re.sub(r"\r?\n\Z", "", bodies.read(caller, file)) if file is not None else text or ""
+    target = wait_for(
+        interrupt, caller, member_id, limits.input_line(command, "command"), shell=True
     )
     assert target.placement
     record = {
-        "member_id": member_id,
+        "member_id": target.member_id,
         "pane_id": target.pane_id,
         "coding_agent": target.placement.coding_agent,
         "command": command,
         "dispatched": True,
     }
-    said = f"Dispatched native command to member {member_id} ({target.pane_id})."
+    said = f"Dispatched native command to member {target.member_id} ({target.pane_id})."
     emit(as_json, record, lambda: f"{said} Inspect the pane for its result.")
 
 
 @member.command()
-@id_argument("member_id")
+@member_argument
 @lines_option(None)
 @ansi_option
 @json_option
-@waits
-async def capture(member_id: int, lines: int, ansi: bool, as_json: bool) -> None:
+def capture(member_id: MemberRef, lines: int, ansi: bool, as_json: bool) -> None:
     """Print the end of a member's pane."""
-    from cafleet.actors.capture import of_member
+    from cafleet.operations.panes import capture_member
 
-    entry = await of_member(store(), member_id, lines, ansi)
+    entry = wait_for(capture_member, calling(), member_id, lines, ansi)
     keys = ("member_id", "pane_id", "lines", "content", "captured_at", "content_sha256")
     record = {key: getattr(entry, key) for key in keys}
     write(compact_json(record) + "\n" if as_json else entry.content or "")
 
 
 @member.command()
-@id_argument("member_id")
+@member_argument
 @json_option
-@waits
-async def ping(member_id: int, as_json: bool) -> None:
+def ping(member_id: MemberRef, as_json: bool) -> None:
     """Have a member check its inbox and go on, without interrupting it."""
-    from cafleet.actors.pings import ping_member
+    from cafleet.operations import panes
 
-    target = await ping_member(store(), member_id)
-    record = {"member_id": member_id, "pane_id": target.pane_id, "skipped": not target.pane_id}
+    target = wait_for(panes.ping, calling(), member_id)
+    record = {
+        "member_id": target.member_id,
+        "pane_id": target.pane_id,
+        "skipped": not target.pane_id,
+    }
     text = f"Pinged member {target.name} ({target.pane_id}) — poll keystroke dispatched."
     if not target.pane_id:
         text = (
@@ -234,30 +241,28 @@ async def ping(member_id: int, as_json: bool) -> None:
 
 
 @member.command()
-@id_argument("member_id")
+@member_argument
 @click.option("--fresh", is_flag=True, help="Start from its prompt, in a new conversation.")
 @json_option
-@waits
-async def restart(member_id: int, fresh: bool, as_json: bool) -> None:
+def restart(member_id: MemberRef, fresh: bool, as_json: bool) -> None:
     """Start a member's agent again, with its id, its mail and its conversation."""
-    from cafleet.actors.restart import restart
+    from cafleet.operations import staffing
 
-    _report_restart(as_json, *await restart(store(), member_id, fresh))
+    _report_restart(as_json, *wait_for(staffing.restart, calling(), member_id, fresh=fresh))
 
 
 @member.command()
-@id_argument("member_id")
-@click.option("--allow", type=bodies.NAME, multiple=True, help="A shell command; * is anything.")
+@member_argument
+@click.option("--allow", type=NAME, multiple=True, help="A shell command; * is anything.")
 @click.option("--dir", "dirs", metavar="DIR", multiple=True, help="A folder that it may edit.")
 @json_option
-@waits
-async def grant(member_id: int, allow: tuple[str], dirs: tuple[str], as_json: bool) -> None:
+def grant(member_id: MemberRef, allow: tuple[str], dirs: tuple[str], as_json: bool) -> None:
     """Widen what a member may do, and restart it so that this holds."""
-    from cafleet.actors.restart import grant
+    from cafleet.operations import staffing
 
     if not [*allow, *dirs]:
         raise click.UsageError("give --allow or --dir.")
-    _report_restart(as_json, *await grant(store(), member_id, allow, dirs))
+    _report_restart(as_json, *wait_for(staffing.grant, calling(), member_id, allow, dirs))
 
 
 def _report_restart(as_json: bool, again: Member, resumed: bool) -> None:

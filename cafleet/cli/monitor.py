@@ -5,13 +5,14 @@ from copy import copy
 import asyncclick as click
 
 from cafleet import settings
-from cafleet.cli.common import id_argument, serves, store
+from cafleet.cli.arguments import fleet_argument
+from cafleet.cli.common import calling
 from cafleet.cli.fleet import capture
-from cafleet.cli.program import say, warn
+from cafleet.system import event_loop
 
 
 @click.command("FLEET_ID")
-@id_argument("fleet_id")
+@fleet_argument
 @click.option("--tick", type=click.IntRange(1, 86400), help="Seconds between ticks. [default: 5]")
 @click.option(
     "--interval",
@@ -19,23 +20,25 @@ from cafleet.cli.program import say, warn
     help="Seconds between wakes; 0 for none. [default: 600]",
 )
 @click.option("--supervise", is_flag=True, help="Watch the fleet in plain code, and wake no model.")
-@serves
-async def loop(fleet_id: int, tick: int | None, interval: int | None, supervise: bool) -> None:
+def loop(fleet_id: int, tick: int | None, interval: int | None, supervise: bool) -> None:
     """Run a fleet's one monitor loop, until it is stopped."""
-    from cafleet.actors.monitor import Cadence, Monitor
-    from cafleet.actors.supervisor import Supervisor
     from cafleet.cli import board
+    from cafleet.operations.monitoring import LoopOutput, LoopSettings, run_loop
+    from cafleet.system import output
 
     tick = tick or settings.count("CAFLEET_MONITOR_TICK", 5) or 1
     if interval is None:
         interval = settings.count("CAFLEET_MONITOR_WAKE_INTERVAL", 600)
-    db = store()
-    with board.live(fleet_id, wanted=supervise) as screen:
-        log = screen.note if screen else say
-        show = screen.show if screen else lambda _: None
-        supervisor = Supervisor(db, fleet_id, tick, show, log) if supervise else None
-        cadence = Cadence(tick, interval)
-        await Monitor(db, fleet_id, cadence, log, log if screen else warn, supervisor).watch()
+    caller, wanted = calling(), LoopSettings(tick=tick, interval=interval, supervise=supervise)
+
+    async def run() -> None:
+        async with board.live(fleet_id, wanted=supervise) as screen:
+            streams = LoopOutput(say=output.say, warn=output.warn)
+            if screen:
+                streams = LoopOutput(say=screen.note, warn=screen.note, show=screen.show)
+            await run_loop(caller, fleet_id, wanted, streams)
+
+    event_loop.run(run, service=True)
 
 
 class _LoopOrScan(click.Group):

@@ -1,11 +1,12 @@
 """`cafleet server`."""
 
+from functools import partial
+
 import asyncclick as click
 
-from cafleet import settings
-from cafleet.cli.common import serves
-from cafleet.cli.program import say, warn
-from cafleet.store import format
+from cafleet.operations.caller import Caller
+from cafleet.system import event_loop
+from cafleet.system.network import is_loopback
 
 
 @click.command()
@@ -17,15 +18,16 @@ from cafleet.store import format
     default=8000,
     show_default=True,
 )
-@serves
-async def server(host: str, port: int) -> None:
+def server(host: str, port: int) -> None:
     """Serve the dashboard, and print its URL."""
-    from cafleet.remote.addresses import is_loopback
+    from cafleet.system import output
     from cafleet.web.server import serve
 
-    def ready(url: str) -> None:
-        say(url)
+    async def ready(url: str) -> None:
+        await output.say(url)
         if not is_loopback(host):
-            warn("This is plain HTTP, so the network can read the token. Prefer: ssh -L")
+            await output.warn(
+                "This is plain HTTP, so the network can read the token. Prefer: ssh -L"
+            )
 
-    await serve(format.connect(settings.database_path()), host, port, ready)
+    event_loop.run(partial(serve, Caller.of_this_process(), host, port, ready), service=True)

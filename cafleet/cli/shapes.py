@@ -5,10 +5,13 @@ from cafleet.store.records import Message
 
 
 def text_limit() -> int:
+    """How many characters of a body the text output shows."""
     return settings.count("CAFLEET_MAX_TEXT_LEN", 200)
 
 
 def envelopes(messages: list[Message], limit: int | None, *, addressed: bool = False) -> str:
+    """Messages as text, with their bodies cut at the limit."""
+
     def envelope(message: Message) -> str:
         message_id, sender, recipient, created_at, _, at, body = message
         at = f"to:{recipient} | {created_at}" if addressed else at
@@ -21,6 +24,8 @@ def envelopes(messages: list[Message], limit: int | None, *, addressed: bool = F
 
 
 def quoted(text: str) -> str:
+    """A text in double quotes, with whatever is not printable spelled out."""
+
     def spell(char: str) -> str:
         if char in '"\\':
             return "\\" + char

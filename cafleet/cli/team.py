@@ -1,21 +1,16 @@
 """`cafleet up`, `down` and `init`."""
 
 import os
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import asyncclick as click
 
-from cafleet import __version__, agents, settings
-from cafleet.cli.common import check_role, emit, id_argument, json_option, store, waits
-from cafleet.cli.program import say, warn, write
+from cafleet.cli.arguments import fleet_argument, json_option
+from cafleet.cli.common import calling, emit, wait_for
 from cafleet.errors import CafleetError
-from cafleet.store import approvals, installs, members
-from cafleet.store.connection import Database
+from cafleet.operations.caller import Caller
+from cafleet.roles import Role
+from cafleet.system.console import say, warn, write
 from cafleet.text import one_line
-
-if TYPE_CHECKING:
-    from cafleet.actors.teamfile import Team
 
 
 @click.command()
@@ -23,77 +18,53 @@ if TYPE_CHECKING:
 @click.option("--detach", is_flag=True, help="Do not switch to the Director's pane.")
 @click.option("--yes", is_flag=True, help="Approve the permissions that the file asks for.")
 @json_option
-@waits
-async def up(team_file: str | None, detach: bool, yes: bool, as_json: bool) -> None:
+def up(team_file: str | None, detach: bool, yes: bool, as_json: bool) -> None:
     """Start a team, or bring back whatever is missing of it.
 
-    TEAM_FILE is cafleet.toml by default. With none, a Director starts alone.
+    TEAM_FILE is by default the cafleet.toml of this folder or of one above it in the project. With
+    none, a Director starts alone.
     """
-    from cafleet.actors import teamfile
-    from cafleet.actors.team import Up, show_director
+    from cafleet.operations import teams
+    from cafleet.system import output
 
-    team = teamfile.read(team_file)
-    db = _set_up(team)
-    await _approve(db, team, yes)
-    fleet = await Up(db, team, warn).run()
-    roster = [one for one in members.roster(db, fleet.fleet_id) if one.kind == "member"]
+    team = teams.read_team(Caller.of_this_process(), team_file, warn)
+    caller = calling()
+    if teams.needs_approval(team):
+        _ask_approval(team.extra_permissions, yes)
+        teams.approve(caller, team)
+    fleet, roster = wait_for(teams.up, caller, team, output.warn)
+    members = [member for member in roster if member.kind is Role.MEMBER]
     record = {
         "fleet_id": fleet.fleet_id,
         "director_member_id": fleet.director_member_id,
-        "members": [{"member_id": one.member_id, "name": one.name} for one in roster],
+        "members": [{"member_id": member.member_id, "name": member.name} for member in members],
     }
     text = f"Fleet {fleet.fleet_id} is up. End it with: cafleet down {fleet.fleet_id}"
     emit(as_json, record, lambda: text)
     if not detach and os.isatty(0) and os.isatty(1):
-        await show_director(db, fleet)
+        wait_for(teams.show_director, caller, fleet)
 
 
-def _set_up(team: "Team") -> Database:
-    needed = {plan.agent for plan in (team.director, *team.members)}
-    with suppress(CafleetError):
-        db = store()
-        recorded = installs.recorded(db)
-        rows = (recorded.get((name, agents.named(name).config_folder())) for name in needed)
-        if all(row and row.cafleet_version == __version__ for row in rows):
-            return db
-    from cafleet.install.setup import setup
-
-    setup(agents.AGENTS, warn)
-    return store()
-
-
-async def _approve(db: Database, team: "Team", yes: bool) -> None:
-    import trio
-
-    from cafleet.actors.team import records
-
-    asked = [team.digest, *team.widenings]  # a link can change what the same text means
-    if not team.widenings or records(db, team).read("approved") == asked:
+def _ask_approval(permissions: tuple[str, ...], yes: bool) -> None:
+    warn("\n  ".join(["This team file widens what members may do:", *map(one_line, permissions)]))
+    if yes:
         return
-    warn(
-        "\n  ".join(["This team file widens what members may do:", *map(one_line, team.widenings)])
-    )
-    if not yes:
-        if not os.isatty(0):
-            raise CafleetError("nothing was started; run this on a terminal, or approve with --yes")
-        write("Allow this? [y/N] ", 2)
-        answer = await trio.to_thread.run_sync(os.read, 0, 1024, abandon_on_cancel=True)
-        if answer.strip().lower() not in (b"y", b"yes"):
-            raise CafleetError("nothing was started")
-    records(db, team).write("approved", asked, durable=True)
-    for host in {plan.host for plan in team.members if plan.host}:
-        approvals.set_approval(host, True)
+    if not os.isatty(0):
+        raise CafleetError("nothing was started; run this on a terminal, or approve with --yes")
+    write("Allow this? [y/N] ", 2)
+    if os.read(0, 1024).strip().lower() not in (b"y", b"yes"):
+        raise CafleetError("nothing was started")
 
 
 @click.command()
-@id_argument("fleet_id")
+@fleet_argument
 @json_option
-@waits
-async def down(fleet_id: int, as_json: bool) -> None:
+def down(fleet_id: int, as_json: bool) -> None:
     """Stop a fleet's members and delete it. A worktree that holds any work is kept."""
-    from cafleet.actors import team
+    from cafleet.operations import teams
+    from cafleet.system import output
 
-    count, kept = await team.down(store(), fleet_id, warn if as_json else say)
+    count, kept = wait_for(teams.down, calling(), fleet_id, output.warn if as_json else output.say)
     record = {"fleet_id": fleet_id, "deregistered_count": count, "kept_worktrees": kept}
     emit(as_json, record, lambda: f"Fleet {fleet_id} is down.")
 
@@ -101,11 +72,7 @@ async def down(fleet_id: int, as_json: bool) -> None:
 @click.command()
 def init() -> None:
     """Write a commented cafleet.toml in this folder."""
-    check_role()
-    with open(os.path.join(settings.bundled("presets"), "cafleet.toml"), "rb") as template:
-        try:
-            with open("cafleet.toml", "xb") as file:
-                file.write(template.read())
-        except FileExistsError:
-            raise CafleetError("cafleet.toml already exists") from None
+    from cafleet.operations.setup import write_team_file
+
+    write_team_file(Caller.of_this_process())
     say("Wrote cafleet.toml. Edit it, then run: cafleet up")

@@ -18,15 +18,18 @@ CHECK = "from slug import slug; print(slug('  Hello   World '), end='')"
 
 
 def cafleet(*arguments: object) -> Any:
+    """Run a verb, and return its JSON."""
     argv = [*settings.python_module("cafleet"), *map(str, arguments), "--json"]
     return json.loads(subprocess.run(argv, check=True, capture_output=True).stdout)
 
 
 def send(sender: object, recipient: object, text: str) -> None:
+    """Send a message."""
     cafleet("message", "send", "--from-member-id", sender, "--to-member-id", recipient, text)
 
 
 def do(task: str) -> str:
+    """Carry out a task, and return the report."""
     if task.startswith(("Write", "Fix")):
         Path("slug.py").write_text(FIRST_DRAFT if task.startswith("Write") else SECOND_DRAFT)
         return "complete: slug.py is written"
@@ -38,6 +41,8 @@ def do(task: str) -> str:
 
 
 class Member(StandIn):
+    """A stand-in that does the task in each message, and reports."""
+
     def submitted(self, text: str) -> None:
         if not (mail := re.match(r"\[cafleet msg (\d+) ", text)):
             return
@@ -52,6 +57,8 @@ class Member(StandIn):
 
 
 class Director(StandIn):
+    """A stand-in that starts a team and leads it through the script."""
+
     def submitted(self, text: str) -> None:
         if text != self.prompt:
             return
@@ -77,6 +84,7 @@ class Director(StandIn):
         Path("done").touch()
 
     def ask(self, name: str, task: str) -> str:
+        """Give a member a task, and wait for its report."""
         self.narrate(f"Director -> {name}: {task}")
         send(self.me, self.team[name], task)
         while not (unread := cafleet("message", "poll", self.me)):
@@ -86,6 +94,7 @@ class Director(StandIn):
         return report
 
     def narrate(self, line: str) -> None:
+        """Show a line, and keep it for the summary."""
         with open("conversation", "a", encoding="utf-8") as conversation:
             print(line, file=conversation)
         self.transcript += [line, ""]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import webbrowser
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,17 +17,21 @@ import trio
 from cafleet import agents, settings
 from cafleet.demo import standin
 from cafleet.errors import CafleetError
-from cafleet.panes import processes
+from cafleet.system import processes
+from cafleet.system.output import Say
 
 DEADLINE_SECONDS = 120
 
 
 class Stage(NamedTuple):
+    """The scratch project, and how to run things in it."""
+
     project: Path
     tmux: list[str]
     environment: dict[str, str]
 
     async def run(self, *argv: str) -> None:
+        """Run a command in the project."""
         done = await trio.run_process(
             argv,
             cwd=self.project,
@@ -42,6 +46,7 @@ class Stage(NamedTuple):
 
 @asynccontextmanager
 async def running_team(watched: bool) -> AsyncIterator[Stage]:
+    """Start the stand-in Director, which starts its team. `watched` slows them for a person."""
     if not shutil.which("tmux"):
         raise CafleetError("tmux binary not found on PATH")
     # A socket's path must be short, and macOS's own temporary folder is not.
@@ -70,10 +75,11 @@ async def running_team(watched: bool) -> AsyncIterator[Stage]:
             yield stage
         finally:
             with trio.CancelScope(shield=True):
-                await processes.end(processes.marked("HOME", scratch))
+                await processes.end(processes.by_variable("HOME").get(scratch, []))
 
 
-async def play(say: Callable[[str], None]) -> None:
+async def play(say: Say) -> None:
+    """Run the demo in the terminal, and print the conversation."""
     watched = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     async with running_team(watched) as stage:
         done, conversation = stage.project / "done", stage.project / "conversation"
@@ -91,21 +97,24 @@ async def play(say: Callable[[str], None]) -> None:
                     await trio.sleep(0.05)
                 await trio.sleep(2 if watched else 0)
                 nursery.cancel_scope.cancel()
-        say("cafleet demo: scripted stand-ins, with no model, on the real broker.")
-        say(conversation.read_text(encoding="utf-8").rstrip() if conversation.exists() else "")
+        await say("cafleet demo: scripted stand-ins, with no model, on the real broker.")
+        await say(
+            conversation.read_text(encoding="utf-8").rstrip() if conversation.exists() else ""
+        )
         if limit.cancelled_caught:
             raise CafleetError(f"the demo did not finish in {DEADLINE_SECONDS} seconds")
 
 
-async def play_on_dashboard(say: Callable[[str], None]) -> None:
+async def play_on_dashboard(say: Say) -> None:
+    """Run the demo, and serve its dashboard until cancelled."""
     async with running_team(watched=True) as stage:
         argv = [*settings.python_module("cafleet"), "server", "--port", "0"]
         server = await trio.lowlevel.open_process(
             argv, env=stage.environment, stdout=subprocess.PIPE
         )
         assert server.stdout
-        say(url := (await server.stdout.receive_some()).decode().strip())
-        say("Scripted stand-ins, with no model, on the real broker. Ctrl-C ends the demo.")
+        await say(url := (await server.stdout.receive_some()).decode().strip())
+        await say("Scripted stand-ins, with no model, on the real broker. Ctrl-C ends the demo.")
         if sys.stdout.isatty():
             await trio.to_thread.run_sync(webbrowser.open, url, abandon_on_cancel=True)
         await server.wait()

@@ -21,6 +21,8 @@ PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 
 
 class StandIn:
+    """A composer and a transcript. A subclass gives the script."""
+
     def __init__(self, agent: str, arguments: list[str]) -> None:
         self.agent = agent
         self.prompt = arguments[-1].removeprefix("--prompt=") if arguments else ""
@@ -35,9 +37,11 @@ class StandIn:
         """A signal has come, such as the one for a resized pane."""
 
     def pasted(self, text: str) -> None:
+        """Take a bracketed paste."""
         self.composer += text
 
     def pressed(self, key: str) -> None:
+        """Take a key."""
         if key == "\r" and self.composer.strip():
             text, self.composer = self.composer.strip(), ""
             self.transcript += [f"> {text}", ""]
@@ -63,23 +67,31 @@ class StandIn:
         rows = [f"{' ' if i else glyph} {row}" for i, row in enumerate(typed)]
         return ["─" * width], rows, ["─" * width, footer]
 
-    def draw(self) -> None:
-        width, height = os.get_terminal_size()
+    def screen(self, width: int, height: int) -> tuple[list[str], tuple[int, int]]:
+        """All rows, and the cursor's column and row."""
         above, typed, below = self.frame(width)
         recent = self.transcript[-height:]
         past = [row for line in recent for row in textwrap.wrap(line[:2000], width - 1) or [""]]
         rows = ([""] * height + past + above + typed + below)[-height:]
-        cursor = f"\x1b[{height - len(below)};{columns(typed[-1]) + 1}H"
-        self.write("\x1b[H" + "\r\n".join(f"\x1b[2K{row}" for row in rows) + cursor)
+        return rows, (columns(typed[-1]), height - len(below) - 1)
+
+    def draw(self) -> None:
+        """Paint the whole screen."""
+        rows, (column, row) = self.screen(*os.get_terminal_size())
+        cursor = f"\x1b[{row + 1};{column + 1}H"
+        self.write("\x1b[H" + "\r\n".join(f"\x1b[2K{text}" for text in rows) + cursor)
 
     def write(self, text: str) -> None:
+        """Write to the terminal."""
         sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.buffer.flush()
 
     def read(self) -> bytes:
+        """Read from the terminal."""
         return os.read(0, 1 << 16)
 
     def run(self) -> None:
+        """Take the terminal, and act on input until it closes."""
         wakeup, alarm = os.pipe()
         os.set_blocking(alarm, False)
         signal.set_wakeup_fd(alarm)
@@ -98,11 +110,11 @@ class StandIn:
                 os.read(wakeup, 256)
                 self.signalled()
             elif data := self.read():
-                pending = self._take(pending + decoder.decode(data))
+                pending = self.take(pending + decoder.decode(data))
             else:
                 return
 
-    def _take(self, pending: str) -> str:
+    def take(self, pending: str) -> str:
         """Act on all complete input, and return the rest of a paste that is still arriving."""
         while pending:
             if pending.startswith(PASTE_START):

@@ -3,23 +3,27 @@
 from typing import NamedTuple
 
 from cafleet import __version__, agents
-from cafleet.actors import hosts
-from cafleet.errors import CafleetError
-from cafleet.store import approvals
+from cafleet.errors import CafleetError, UnreachableError
+from cafleet.members import remote
+from cafleet.store.private import hosts
+from cafleet.system import ssh
 
 
 class Check(NamedTuple):
+    """One line of the report on a machine."""
+
     name: str
     ok: bool
     detail: str
 
 
 async def examine(host: str) -> list[Check]:
-    allowed = approvals.destination(host) in approvals.approved()
+    """Check the approval, ssh, and the programs there, stopping where the rest cannot be known."""
+    allowed = ssh.destination(host) in hosts.approved()
     checks = [Check("approved", allowed, "yes" if allowed else f"run: cafleet host approve {host}")]
     try:
-        found = await hosts.ask(host, do="survey")
-    except (hosts.UnreachableError, OSError) as error:
+        found = (await remote.ask(host, remote.Request(action=remote.Action.SURVEY))).programs or {}
+    except (UnreachableError, OSError) as error:
         remedy = f"make 'ssh {host}' work with no prompt, by a key and a known host key"
         return [*checks, Check("ssh", False, f"{error}; {remedy}")]
     except CafleetError as error:

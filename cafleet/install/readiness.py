@@ -4,31 +4,20 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Callable, Iterable
 from contextlib import suppress
+from importlib import import_module
 from typing import NamedTuple
 
 import trio
 
-from cafleet.install import codex_checks, opencode_checks
-from cafleet.install.checks import Finding, Site
+from cafleet.agents.checks import Finding, InstallState, Situation
 
 VERSION_SECONDS = 4.0
 
 
-class Support(NamedTuple):
-    tested: str  # the release series that the screen rules and the flags were tested with
-    check: Callable[[Site], Iterable[Finding]] = lambda site: ()
-
-
-SUPPORT = {
-    "claude": Support("2.1.x"),  # its settings have a section of their own
-    "codex": Support("0.177.x", codex_checks.check),
-    "opencode": Support("1.19.x", opencode_checks.check),
-}
-
-
 class Readiness(NamedTuple):
+    """What was found of one agent."""
+
     coding_agent: str
     binary: str | None
     version: str | None
@@ -36,15 +25,18 @@ class Readiness(NamedTuple):
     findings: list[Finding]
 
 
-async def assess(site: Site) -> Readiness:
-    name = site.agent.name
-    tested, check = SUPPORT[name]
+async def assess(site: Situation) -> Readiness:
+    """Ask an agent for its version, and run the `check` in its package's `checks` module."""
+    name, tested = site.agent.name, site.agent.tested
+    check = import_module(f"cafleet.agents.{name}.checks").check
     if not (binary := shutil.which(name)):
         # With no member to start, nothing in its configuration can fail one.
         absent = Finding(None, "not found on PATH", f"install it to run {name} members", False)
-        return Readiness(name, None, None, tested, [absent])
+        return Readiness(
+            coding_agent=name, binary=None, version=None, tested=tested, findings=[absent]
+        )
     binary = os.path.abspath(binary)
-    findings = [] if site.state == "error" else list(check(site))
+    findings = [] if site.install is InstallState.ERROR else list(check(site))
     version = await _version(binary)
     if version is None:
         findings.append(
@@ -53,7 +45,9 @@ async def assess(site: Site) -> Readiness:
     elif not version.startswith(tested.removesuffix("x")):
         problem = f"version {version} is outside the tested range ({tested})"
         findings.append(Finding(None, problem, f"if members misbehave, install {tested}", False))
-    return Readiness(name, binary, version, tested, findings)
+    return Readiness(
+        coding_agent=name, binary=binary, version=version, tested=tested, findings=findings
+    )
 
 
 async def _version(binary: str) -> str | None:
@@ -74,6 +68,6 @@ async def _version(binary: str) -> str | None:
 
 
 async def _kill_group(process: trio.Process) -> None:
-    """An agent's command is often a script around the real program."""
+    """Kill a command with its children: an agent's is often a script around the real program."""
     with suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL)

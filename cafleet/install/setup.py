@@ -11,16 +11,23 @@ from pathlib import Path
 from cafleet import __version__, agents, settings
 from cafleet.agents.base import Agent
 from cafleet.errors import CafleetError
-from cafleet.store import format, installs, private
+from cafleet.store import format, installs
+from cafleet.store.connection import Database
+from cafleet.store.format import Fitness
 
 SKILLS = ("cafleet", "cafleet-design-doc")
 RETIRED_SKILL = "cafleet-research"
 
 
-def setup(agent_names: Collection[str], say: Callable[[str], None]) -> None:
+def setup(
+    agent_names: Collection[str], say: Callable[[str], None], take_over: Callable[[Database], None]
+) -> None:
+    """Do both halves, however the first fares. `take_over` sees to what another release left."""
     failed = []
     try:
         say(_database_half())
+        with closing(format.connect(settings.database_path())) as db:
+            take_over(db)
     except (CafleetError, OSError) as error:
         say(f"db half failed: {error}")
         failed.append("db")
@@ -37,12 +44,12 @@ def _check_writable(path: str) -> format.Format:
     found, db = format.examine(path, every_page=True)
     if db:
         db.close()
-    if found.state == "ahead":
+    if found.state is Fitness.AHEAD:
         raise CafleetError(
             f"DB schema is at version {found.versions[0]} which is unknown to this version of"
             " cafleet. Refusing to downgrade automatically."
         )
-    if found.state == "incompatible":
+    if found.state is Fitness.INCOMPATIBLE:
         raise CafleetError(found.refusal(path))
     return found
 
@@ -51,9 +58,7 @@ def _database_half() -> str:
     path = settings.database_path()
     _check_writable(path)
     before = format.migrate(path)
-    if before.state == "empty":
-        # Ids start again, so what was noted about an earlier database here names other members.
-        private.of_database(os.path.realpath(path)).remove()
+    if before.state is Fitness.EMPTY:
         return f"Created {path} and applied migrations to head ({format.HEAD})."
     if before.version != format.HEAD:
         return f"Upgraded from {before.version} to {format.HEAD}."
@@ -62,7 +67,7 @@ def _database_half() -> str:
 
 def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
     path = settings.database_path()
-    if _check_writable(path).state != "head":
+    if _check_writable(path).state is not Fitness.HEAD:
         raise CafleetError("the database schema is missing or outdated; run 'cafleet setup' first")
     presets = Path(settings.bundled("presets"))
     with closing(format.connect(path)) as db:
@@ -86,6 +91,7 @@ def _assets_half(chosen: list[Agent], say: Callable[[str], None]) -> None:
 def install_skills(
     agent: Agent, shelf: str, names: Collection[str], retired: Collection[str] = ()
 ) -> Path:
+    """Install bundled skills for an agent, remove retired ones, and return the folder."""
     skills = Path(agent.skills_folder())
     try:
         with _alone_in(skills):
@@ -100,7 +106,7 @@ def install_skills(
 
 @contextmanager
 def _alone_in(folder: Path) -> Iterator[None]:
-    """Two setups at once would take each other's scratch files for leftovers."""
+    """Lock a folder. Two setups at once would take each other's scratch files for leftovers."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -131,7 +137,7 @@ def replace(source: Path, target: Path) -> None:
 
 
 def _remove(path: Path) -> None:
-    """A link goes as an entry; what it points to stays."""
+    """Remove a file or a folder. A link goes as an entry; what it points to stays."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

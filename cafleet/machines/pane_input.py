@@ -1,69 +1,99 @@
-"""The pane-input lock, and everything that is done to a pane while it is held.
+"""Typing one line into a pane, under the pane's lock.
 
 Enter is reachable only through `proving`: no echo, no Enter.
 """
 
-from cafleet.machines.table import FAILED, FAULTS, TERMINATED, TIMEOUT, Guard, State, Table, on
+from enum import StrEnum, auto
 
-CAN_RETRY = Guard("under 4 Enters", lambda typist: typist.enters < 4)
+from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, States, Step, Table, on
+
+
+class State(States):
+    """The steps of typing a line."""
+
+    LOCKING = Step("take the pane's lock", deadline=1.5)
+    LOOKING = Step("check that the pane is the member's and is free", deadline=3, defers=True)
+    INTERRUPTING = Step("press the agent's own interrupt keys", deadline=2, defers=True)
+    SETTLING = Step("see the turn or the dialog end", deadline=2, defers=True)
+    CLEARING = Step("clear a prompt that the interrupt put back", deadline=2, defers=True)
+    PASTING = Step("note the attempt, and paste one bracketed line", deadline=2, defers=True)
+    PROVING = Step("see the line alone in the composer, and no dialog", deadline=2, defers=True)
+    SUBMITTING = Step("press Enter, unless the pane has changed", deadline=2, defers=True)
+    CONFIRMING = Step("see the line leave the composer", deadline=0.7, defers=True)
+    STAMPING = Step("record the delivery", deadline=10, defers=True)
+    RELEASING = Step("give the lock back", defers=True)
+    RELEASED = Step("the next process may type", final=True)
+
+
+class Trigger(StrEnum):
+    """How a step ended."""
+
+    LOCKED = auto()
+    FREE = auto()
+    UNFINISHED = auto()  # the line of an earlier attempt is still in the composer
+    BUSY = auto()
+    NOTHING = auto()
+    HELD = auto()
+    LOST = auto()
+    INTERRUPTED = auto()
+    SETTLED = auto()
+    RESTORED = auto()
+    CLEARED = auto()
+    PASTED = auto()
+    PROVED = auto()
+    PRESSED = auto()
+    MOVED = auto()
+    LEFT = auto()
+    STAMPED = auto()
+    EARLIER = auto()  # that was an earlier attempt's line, and ours is still to type
+    DONE = auto()
+
+
+class Guard(StrEnum):
+    """What an edge can depend on."""
+
+    CAN_PRESS_AGAIN = "under 4 Enters"
+
+
+FALLIBLE = (
+    State.LOCKING,
+    State.LOOKING,
+    State.INTERRUPTING,
+    State.CLEARING,
+    State.PASTING,
+    State.PROVING,
+    State.SUBMITTING,
+    State.CONFIRMING,
+    State.STAMPING,
+)
 
 PANE_INPUT = Table(
-    "pane-input",
-    "Gives one process at a time the right to type into a pane, or to close it.",
-    states=(
-        State("free", "choose the job"),
-        # Typing a line
-        State("locking", "take the lock", 1.5),
-        State("looking", "check that the pane is ours and free", 3, defers=True),
-        State("interrupting", "press the agent's own interrupt keys", 2, defers=True),
-        State("settling", "see the turn or the dialog end", 2, defers=True),
-        State("clearing", "clear a prompt that the interrupt put back", 2, defers=True),
-        State("pasting", "paste one bracketed line", 2, defers=True),
-        State("proving", "see the line alone in the composer, and no dialog", 2, defers=True),
-        State("submitting", "note the attempt and press Enter", 2, defers=True),
-        State("confirming", "see the line leave the composer", 0.7, defers=True),
-        State("stamping", "record the delivery", 10, defers=True),
-        # Deleting members
-        State("claiming", "take the lock of every pane concerned", 5),
-        State("closing", "close the pane, if it is still ours", 20, defers=True),
-        State("deregistering", "take the members off the roster", 10, defers=True),
-        State("tidying", "even out the panes that remain", 2, defers=True),
-        State("releasing", "give the lock back", defers=True),
-        State("released", "the next process may go", final=True),
-    ),
-    edges=(
-        *on("free", "type", "locking"),
-        *on("locking", "locked", "looking"),
-        *on("looking", "free", "pasting"),
-        *on("looking", "unfinished", "proving"),
-        *on("looking", ("nothing", "held", "lost"), "releasing"),
-        *on("looking", "busy", "interrupting"),
-        *on("interrupting", "interrupted", "settling"),
-        *on("settling", ("settled", TIMEOUT), "looking"),
-        *on("settling", "restored", "clearing"),
-        *on("clearing", "cleared", "looking"),
-        *on("interrupting clearing", FAULTS, "releasing"),
-        *on("settling", FAILED, "releasing"),
-        *on("pasting", "pasted", "proving"),
-        *on("proving", "proved", "submitting"),
-        *on("proving", "left", "stamping"),
-        *on("proving confirming", "held", "releasing"),
-        *on("submitting", "pressed", "confirming"),
-        *on("submitting", "moved", "proving", CAN_RETRY),
-        *on("submitting", "moved", "releasing"),
-        *on("confirming", "left", "stamping"),
-        *on("confirming", TIMEOUT, "proving", CAN_RETRY),
-        *on("stamping", "stamped", "releasing"),
-        *on("stamping", "earlier", "looking"),
-        *on("locking looking pasting proving submitting confirming stamping", FAULTS, "releasing"),
-        *on("free", "close", "claiming"),
-        *on("claiming", "locked", "closing"),
-        *on("closing", "closed", "deregistering"),
-        *on("deregistering", "deregistered", "tidying"),
-        *on("deregistering", "changed", "claiming"),
-        *on("tidying", "tidied", "releasing"),
-        *on("claiming closing deregistering tidying", FAULTS, "releasing"),
-        *on("free locking claiming", TERMINATED, "releasing"),
-        *on("releasing", "done", "released"),
-    ),
+    name="pane-input",
+    about="Types one line into a pane, and presses Enter only once it has seen the line there.",
+    states=State,
+    edges=[
+        *on(State.LOCKING, Trigger.LOCKED, State.LOOKING),
+        *on(State.LOCKING, TERMINATED, State.RELEASING),
+        *on(State.LOOKING, Trigger.FREE, State.PASTING),
+        *on(State.LOOKING, Trigger.UNFINISHED, State.PROVING),
+        *on(State.LOOKING, Trigger.BUSY, State.INTERRUPTING),
+        *on(State.LOOKING, (Trigger.NOTHING, Trigger.HELD, Trigger.LOST), State.RELEASING),
+        *on(State.INTERRUPTING, Trigger.INTERRUPTED, State.SETTLING),
+        *on(State.SETTLING, (Trigger.SETTLED, TIMEOUT), State.LOOKING),
+        *on(State.SETTLING, Trigger.RESTORED, State.CLEARING),
+        *on(State.SETTLING, FAILED, State.RELEASING),
+        *on(State.CLEARING, Trigger.CLEARED, State.LOOKING),
+        *on(State.PASTING, Trigger.PASTED, State.PROVING),
+        *on(State.PROVING, Trigger.PROVED, State.SUBMITTING),
+        *on(State.SUBMITTING, Trigger.PRESSED, State.CONFIRMING),
+        *on(State.SUBMITTING, Trigger.MOVED, State.PROVING, Guard.CAN_PRESS_AGAIN),
+        *on(State.SUBMITTING, Trigger.MOVED, State.RELEASING),
+        *on(State.CONFIRMING, TIMEOUT, State.PROVING, Guard.CAN_PRESS_AGAIN),
+        *on((State.PROVING, State.CONFIRMING), Trigger.LEFT, State.STAMPING),
+        *on((State.PROVING, State.CONFIRMING), Trigger.HELD, State.RELEASING),
+        *on(State.STAMPING, Trigger.STAMPED, State.RELEASING),
+        *on(State.STAMPING, Trigger.EARLIER, State.LOOKING),
+        *on(FALLIBLE, (FAILED, TIMEOUT), State.RELEASING),
+        *on(State.RELEASING, (Trigger.DONE, FAILED), State.RELEASED),
+    ],
 )

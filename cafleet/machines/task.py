@@ -1,29 +1,52 @@
 """One task on a capown worker. Every way out of `running` but an exit leads through `killing`."""
 
-from cafleet.machines.table import FAILED, FAULTS, TERMINATED, State, Table, on
+from enum import StrEnum, auto
+
+from cafleet.machines.table import FAILED, TERMINATED, TIMEOUT, States, Step, Table, on
+
+
+class State(States):
+    """The steps of a task."""
+
+    PENDING = Step("choose the job", defers=True)
+    SPAWNING = Step("start the command in a session of its own", defers=True)
+    RUNNING = Step("spool its output until it exits, is canceled or reaches its own limit")
+    KILLING = Step("end its whole process tree", deadline=10, defers=True)
+    OPERATING = Step("read, write, edit or list")
+    RECORDING = Step("store the outcome, and wake those who wait for it", defers=True)
+    FINISHED = Step("its record and its output can be fetched", final=True)
+
+
+class Trigger(StrEnum):
+    """How a step ended."""
+
+    SHELL = auto()
+    FILE = auto()
+    ORPHANED = auto()  # a worker that was killed left it unfinished
+    SPAWNED = auto()
+    EXITED = auto()
+    CANCELED = auto()
+    EXPIRED = auto()
+    KILLED = auto()
+    OPERATED = auto()
+    RECORDED = auto()
+
 
 TASK = Table(
-    "task",
-    "Runs one command or file operation on a worker, and records how it ended.",
-    states=(
-        State("pending", "choose the job", defers=True),
-        State("spawning", "start the command in a session of its own", 10, defers=True),
-        State("running", "spool its output until it exits, is canceled or reaches its own limit"),
-        State("killing", "end its whole process tree", 10, defers=True),
-        State("operating", "read, write, edit or list"),
-        State("recording", "store the outcome, and wake those who wait for it", 10, defers=True),
-        State("finished", "its record and its output can be fetched", final=True),
-    ),
-    edges=(
-        *on("pending", "shell", "spawning"),
-        *on("pending", "file", "operating"),
-        *on("pending", "orphaned", "killing"),
-        *on("spawning", "spawned", "running"),
-        *on("spawning", FAULTS, "killing"),
-        *on("running", "exited", "recording"),
-        *on("running", ("canceled", "expired", FAILED, TERMINATED), "killing"),
-        *on("killing", ("killed", *FAULTS), "recording"),
-        *on("operating", ("operated", "canceled", FAILED, TERMINATED), "recording"),
-        *on("recording", ("recorded", *FAULTS), "finished"),
-    ),
+    name="task",
+    about="Runs one command or file operation on a capown worker, and records how it ended.",
+    states=State,
+    edges=[
+        *on(State.PENDING, Trigger.SHELL, State.SPAWNING),
+        *on(State.PENDING, Trigger.FILE, State.OPERATING),
+        *on(State.PENDING, (Trigger.ORPHANED, FAILED), State.KILLING),
+        *on(State.SPAWNING, Trigger.SPAWNED, State.RUNNING),
+        *on(State.SPAWNING, FAILED, State.KILLING),
+        *on(State.RUNNING, Trigger.EXITED, State.RECORDING),
+        *on(State.RUNNING, (Trigger.CANCELED, Trigger.EXPIRED, FAILED, TERMINATED), State.KILLING),
+        *on(State.KILLING, (Trigger.KILLED, FAILED, TIMEOUT), State.RECORDING),
+        *on(State.OPERATING, (Trigger.OPERATED, Trigger.CANCELED), State.RECORDING),
+        *on(State.OPERATING, (FAILED, TERMINATED), State.RECORDING),
+        *on(State.RECORDING, (Trigger.RECORDED, FAILED), State.FINISHED),
+    ],
 )

@@ -1,18 +1,27 @@
-"""Panes and the processes in them. A new multiplexer is one module and a line in BACKENDS."""
+"""Terminal multiplexers. A new multiplexer is one module and a line in BACKENDS."""
 
 import os
 from typing import NamedTuple
 
 from cafleet.errors import MultiplexerError
-from cafleet.panes.base import Location, Multiplexer, Pane
+from cafleet.panes.base import Location, Multiplexer
 from cafleet.panes.herdr import Herdr
 from cafleet.panes.tmux import Tmux
+from cafleet.system.identity import Pane
 
 BACKENDS: dict[str, type[Multiplexer]] = {backend.name: backend for backend in (Herdr, Tmux)}
 
 
+def named(backend: str) -> type[Multiplexer]:
+    """The multiplexer that a stored placement names."""
+    if backend not in BACKENDS:
+        raise MultiplexerError(f"invalid stored value for member_placements.backend: {backend}")
+    return BACKENDS[backend]
+
+
 def owner(pane: Pane) -> Multiplexer:
-    return BACKENDS[pane.backend](pane.socket)
+    """The server that a pane belongs to."""
+    return named(pane.backend)(pane.socket)
 
 
 def from_environment() -> Multiplexer:
@@ -57,6 +66,7 @@ class Site(NamedTuple):
 
     @classmethod
     def beside(cls, location: Location) -> "Site":
+        """The site next to a pane."""
         return cls(owner(location.pane), location)
 
 
@@ -64,4 +74,4 @@ async def own_site() -> Site:
     """Beside the caller; from outside any multiplexer, the user's default tmux server."""
     if any(os.environ.get(backend.presence_variable) for backend in BACKENDS.values()):
         return Site.beside(await own_location())
-    return Site(Tmux(""))
+    return Site(named(Tmux.name)(""))

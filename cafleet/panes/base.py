@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 from cafleet.screen import Screen
+from cafleet.system.identity import Pane
 
 # Below this size an agent's screen stops being usable, so new members go to another window.
 MIN_WIDTH, MIN_HEIGHT = 60, 15
@@ -15,23 +16,17 @@ UNNAMED_SERVER = "unnamed"
 Key = Literal["Enter", "Escape", "C-c", "!"]
 
 
-class Pane(NamedTuple):
-    """One pane for all time. Its id alone is not: a restarted server hands out the same ids."""
-
-    backend: str
-    socket: str
-    server: str
-    id: str
-    pid: int  # of the process that the pane started
-
-
 class Location(NamedTuple):
+    """A pane, and where it is among its server's windows."""
+
     session: str
     window: str
     pane: Pane
 
 
 class View(NamedTuple):
+    """One pane at one instant."""
+
     location: Location
     screen: Screen
     foreground: str  # the name of the program that has the terminal
@@ -41,6 +36,8 @@ class View(NamedTuple):
 
 
 class Survey(NamedTuple):
+    """What one look at a server found."""
+
     server: str | None  # None when no server runs on the socket
     views: dict[str, View]  # by pane id; a pane that does not exist has none
 
@@ -52,8 +49,11 @@ class Survey(NamedTuple):
 
 
 class Multiplexer(ABC):
+    """One server of a terminal multiplexer. tests/contract/test_backends.py holds each to this."""
+
     name: ClassVar[str]
     presence_variable: ClassVar[str]
+    pane_variables: ClassVar[tuple[str, ...]]  # which together name the caller's pane
 
     def __init__(self, socket: str) -> None:
         self.socket = socket
@@ -79,6 +79,10 @@ class Multiplexer(ABC):
     @abstractmethod
     async def open_apart(self, near: Location | None, title: str, argv: Sequence[str]) -> Location:
         """A window of its own for argv: in the session of `near`, or else in a new one."""
+
+    @abstractmethod
+    async def open_over(self, old: Location, argv: Sequence[str]) -> Location:
+        """A new pane for argv in half of an old one, whose place it takes when that closes."""
 
     @abstractmethod
     async def launch(self, pane: Pane, argv: Sequence[str]) -> None:

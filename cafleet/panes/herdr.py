@@ -24,11 +24,13 @@ from cafleet.panes.base import (
     Key,
     Location,
     Multiplexer,
-    Pane,
     Survey,
     View,
 )
 from cafleet.screen import Screen
+from cafleet.system.backoff import Backoff
+from cafleet.system.concurrency import bare_errors
+from cafleet.system.identity import Pane
 
 Record = dict[str, Any]
 
@@ -60,8 +62,11 @@ class _Reply(dict[str, Any]):
 
 
 class Herdr(Multiplexer):
+    """A herdr server."""
+
     name = "herdr"
     presence_variable = "HERDR_ENV"
+    pane_variables = ("HERDR_SOCKET_PATH", "HERDR_SESSION", "HERDR_PANE_ID")
 
     @classmethod
     def socket_from_environment(cls) -> str:
@@ -79,6 +84,7 @@ class Herdr(Multiplexer):
         return pane_id
 
     async def call(self, method: str, **params: object) -> Any:
+        """Make one request, and return its result."""
         request = json.dumps({"id": "cafleet", "method": method, "params": params})
         failed = f"herdr command failed: {method}"
         try:
@@ -131,8 +137,14 @@ class Herdr(Multiplexer):
 
     def _location(self, pane_id: str, facts: Record, running: Record) -> Location:
         # A pane that was moved has a new id, but still answers to the one that we know.
-        pane = Pane(self.name, self.socket, facts["terminal_id"], pane_id, running["shell_pid"])
-        return Location(facts["workspace_id"], facts["tab_id"], pane)
+        pane = Pane(
+            backend=self.name,
+            socket=self.socket,
+            server=facts["terminal_id"],
+            id=pane_id,
+            pid=running["shell_pid"],
+        )
+        return Location(session=facts["workspace_id"], window=facts["tab_id"], pane=pane)
 
     async def _view(self, pane_id: str, history: int) -> View:
         facts = (await self.call("pane.get", pane_id=pane_id))["pane"]
@@ -152,7 +164,14 @@ class Herdr(Multiplexer):
         screen = Screen(ansi, rect["width"] - FRAME_WIDTH, height, facts.get("terminal_title", ""))
         obstacle = "the pane is scrolled back" if scroll.get("offset_from_bottom") else None
         location = self._location(pane_id, facts, running)
-        return View(location, screen, _foreground(running), _tty(running), False, obstacle)
+        return View(
+            location=location,
+            screen=screen,
+            foreground=_foreground(running),
+            tty=_tty(running),
+            dead=False,
+            obstacle=obstacle,
+        )
 
     async def _is_same(self, pane: Pane) -> bool:
         with suppress(_NoPaneError):
@@ -171,6 +190,10 @@ class Herdr(Multiplexer):
             raise MultiplexerError("run this inside a herdr pane")
         where = {"workspace_id": near.session, "label": title}
         return await self._opened("tab.create", "root_pane", argv, **where)
+
+    async def open_over(self, old: Location, argv: Sequence[str]) -> Location:
+        where = {"target_pane_id": old.pane.id, "direction": "down"}
+        return await self._opened("pane.split", "pane", argv, **where)
 
     async def _opened(self, method: str, key: str, argv: Sequence[str], **where: str) -> Location:
         script = f"unset {ARGV_VARIABLE}; exec {shlex.join(argv)}"
@@ -220,11 +243,10 @@ class Herdr(Multiplexer):
     async def launch(self, pane: Pane, argv: Sequence[str]) -> None:
         # Typed once only: after a slow start, a second copy would be the agent's first input.
         await self._change(pane, "pane.send_text", text=LAUNCH_LINE)
-        pause = 0.005
+        pauses = Backoff(0.005, 0.1)
         with trio.move_on_after(LAUNCH_SECONDS):
             while not _has_become(await self._processes(pane.id), pane.pid, argv):
-                await trio.sleep(pause)
-                pause = min(pause * 2, 0.1)
+                await trio.sleep(pauses.next())
             return
         raise MultiplexerError(
             f"the shell in pane {pane.id} did not run the launch line within {LAUNCH_SECONDS}s;"
@@ -270,22 +292,17 @@ def _without_nulls(fields: list[tuple[str, Any]]) -> _Reply:
 
 
 async def _for_each(job: Callable[[str], Awaitable[None]], pane_ids: Sequence[str]) -> None:
-    """Run concurrently, and raise the first failure bare: callers do not expect a group."""
-    pending, failures = iter(pane_ids), []
+    """Do a job for each pane, several at once."""
+    pending = iter(pane_ids)
 
     async def work() -> None:
-        try:
-            for pane_id in pending:
-                await job(pane_id)
-        except MultiplexerError as error:
-            failures.append(error)
-            nursery.cancel_scope.cancel()
+        for pane_id in pending:
+            await job(pane_id)
 
-    async with trio.open_nursery() as nursery:
-        for _ in pane_ids[:PANES_AT_ONCE]:
-            nursery.start_soon(work)
-    if failures:
-        raise failures[0]
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            for _ in pane_ids[:PANES_AT_ONCE]:
+                nursery.start_soon(work)
 
 
 def _foreground(running: Record) -> str:

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from math import ceil, sqrt
 
-import trio
-
 from cafleet.errors import MultiplexerError
-from cafleet.panes.base import MIN_HEIGHT, MIN_WIDTH, Key, Location, Multiplexer, Pane, Survey, View
+from cafleet.panes.base import MIN_HEIGHT, MIN_WIDTH, Key, Location, Multiplexer, Survey, View
 from cafleet.screen import Screen
+from cafleet.system import commands
+from cafleet.system.identity import Pane
 
 SERVER = "#{pid}-#{start_time}"
 LOCATION = f"{SERVER}\t#{{pane_id}}\t#{{pane_pid}}\t#{{window_id}}\t#{{session_name}}"
@@ -37,8 +37,11 @@ NO_SERVER = r"no server running|\(No such file or directory\)|server exited|no c
 
 
 class Tmux(Multiplexer):
+    """A tmux server. With no socket, the user's default one."""
+
     name = "tmux"
     presence_variable = "TMUX"
+    pane_variables = ("TMUX", "TMUX_PANE")
 
     @classmethod
     def socket_from_environment(cls) -> str:
@@ -51,17 +54,11 @@ class Tmux(Multiplexer):
         return pane_id
 
     async def run(self, *arguments: str, stdin: str | None = None) -> str:
+        """Run tmux commands, and return what they print."""
         if not (binary := shutil.which("tmux")):
             raise MultiplexerError("tmux binary not found on PATH")
-        done = await trio.run_process(
-            [binary, "-u", *(["-S", self.socket] if self.socket else []), *arguments],
-            stdin=(stdin or "").encode(),
-            capture_stdout=True,
-            capture_stderr=True,
-            check=False,
-            start_new_session=True,  # a Ctrl-C that we defer must not reach the client either
-            deliver_cancel=_kill,
-        )
+        argv = [binary, "-u", *(["-S", self.socket] if self.socket else []), *arguments]
+        done = await commands.run(argv, stdin=(stdin or "").encode())
         if done.returncode:
             stderr = done.stderr.decode(errors="replace").strip()
             first = " ".join(arguments).partition(" ; ")[0]
@@ -90,7 +87,8 @@ class Tmux(Multiplexer):
 
     def _location(self, fields: Sequence[str]) -> Location:
         server, pane_id, pid, window, session = fields
-        return Location(session, window, Pane(self.name, self.socket, server, pane_id, int(pid)))
+        pane = Pane(backend=self.name, socket=self.socket, server=server, id=pane_id, pid=int(pid))
+        return Location(session=session, window=window, pane=pane)
 
     def _view(self, section: str) -> View:
         header, _, ansi = section.partition("\n")
@@ -105,9 +103,14 @@ class Tmux(Multiplexer):
             field["cursor_flag"] == "1",
         )
         obstacle = next((why for flag, why in OBSTACLES.items() if field[flag] != "0"), None)
-        program, tty = field["pane_current_command"], field["pane_tty"]
-        dead = field["pane_dead"] == "1"
-        return View(self._location(parts[:5]), screen, program, tty, dead, obstacle)
+        return View(
+            location=self._location(parts[:5]),
+            screen=screen,
+            foreground=field["pane_current_command"],
+            tty=field["pane_tty"],
+            dead=field["pane_dead"] == "1",
+            obstacle=obstacle,
+        )
 
     async def open(self, near: Location, group: str, argv: Sequence[str]) -> Location:
         start = [*START, *map(_literal, argv)]
@@ -143,6 +146,10 @@ class Tmux(Multiplexer):
         opened = await self.run(*command, ";", "display-message", "-p", "#{socket_path}")
         fields, socket = opened.splitlines()
         return Tmux(self.socket or socket)._location(fields.split("\t"))
+
+    async def open_over(self, old: Location, argv: Sequence[str]) -> Location:
+        opened = await self.run("split-window", "-t", old.pane.id, *START, *map(_literal, argv))
+        return self._location(opened.rstrip("\n").split("\t"))
 
     async def launch(self, pane: Pane, argv: Sequence[str]) -> None:
         """The pane started with it."""
@@ -200,12 +207,8 @@ class Tmux(Multiplexer):
         await self._run_if_there("if-shell", "-F", "-t", window, exists, even_out)
 
 
-async def _kill(client: trio.Process) -> None:
-    client.kill()
-
-
 def _literal(argument: str) -> str:
-    """tmux takes a final `;` for the end of a command."""
+    """An argument that tmux passes on as it is. It takes a final `;` for the end of a command."""
     return argument[:-1] + "\\;" if argument.endswith(";") else argument
 
 

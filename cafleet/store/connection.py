@@ -10,33 +10,80 @@ import apsw
 
 from cafleet.errors import BusyError, StorageError
 from cafleet.store import doorbell
+from cafleet.system.files import Folder
 
 BUSY_SECONDS = 5.0
 
 
 class Database:
+    """An open database. Its errors are cafleet's, and its commits ring the doorbell."""
+
     def __init__(self, path: str, *, options: str = "mode=rw") -> None:
         self.path = path
         self.real_path = os.path.realpath(path)
+        self._options = options
         self._to_ring: set[str] = set()
+        self._files: list[int | None] | None = None  # the inodes in use, once they are watched
+        self._open()
+
+    def _open(self) -> None:
         escaped = "".join(f"%{ord(c):02x}" if c in "%?#" else c for c in self.real_path)
         flags = apsw.SQLITE_OPEN_URI | apsw.SQLITE_OPEN_READWRITE
         try:
-            self.sqlite = apsw.Connection(f"file:{escaped}?{options}", flags=flags)
+            self.sqlite = apsw.Connection(f"file:{escaped}?{self._options}", flags=flags)
         except apsw.Error as error:
-            raise StorageError(f"failed to open database at '{path}': {error}") from error
-        self.be_patient(BUSY_SECONDS)
+            raise StorageError(f"failed to open database at '{self.path}': {error}") from error
+        self.set_busy_timeout(BUSY_SECONDS)
         # Members can write this file, so nothing stored in it may call a function.
         self.sqlite.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
 
+    def put_in_service(self) -> None:
+        """Make commits durable, and from now on follow the path if its file is replaced.
+
+        Otherwise an actor would go on reading a database that was deleted or restored under it.
+        """
+        self._files = None
+        self.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        self.run("PRAGMA schema_version")  # a read, which makes the log's index exist
+        self._files = self._inodes()
+
+    def _inodes(self) -> list[int | None]:
+        inodes: list[int | None] = [None, None]
+        for index, suffix in enumerate(("", "-shm")):
+            with suppress(OSError):
+                inodes[index] = os.stat(self.real_path + suffix).st_ino
+        return inodes
+
+    def _is_replaced(self) -> bool:
+        if not self._files:
+            return False
+        pairs = zip(self._files, self._inodes(), strict=True)
+        return any(old not in (None, new) for old, new in pairs)
+
+    def _follow_replacement(self) -> None:
+        """Call this between transactions. While the path has no file, it fails each time."""
+        if self._is_replaced():
+            if not os.path.exists(self.real_path):
+                raise StorageError(f"the database at '{self.path}' has been deleted")
+            self.close()
+            self._open()
+            self.put_in_service()
+
     def close(self) -> None:
+        """Close it. The log of a file that has been replaced is not copied into its successor."""
+        if self._is_replaced():
+            self.sqlite.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self._files = None
         self.sqlite.close()
 
-    def be_patient(self, seconds: float) -> None:
-        """How long a statement waits for another process's lock."""
-        self.sqlite.set_busy_timeout(max(1, int(seconds * 1000)))
+    def set_busy_timeout(self, seconds: float) -> None:
+        """Set how long a statement waits for another process's lock."""
+        self.sqlite.set_busy_timeout(int(max(0, seconds) * 1000))
 
     def each(self, sql: str, *parameters: Any) -> Iterator[Any]:
+        """A statement's rows, read as they are asked for."""
+        if not self.sqlite.in_transaction:
+            self._follow_replacement()
         try:
             yield from self.sqlite.execute(sql, parameters)
         except apsw.BusyError as error:
@@ -52,6 +99,7 @@ class Database:
             raise StorageError(f"database error at '{self.path}': {error}") from error
 
     def run(self, sql: str, *parameters: Any) -> list[Any]:
+        """All of a statement's rows."""
         return list(self.each(sql, *parameters))
 
     def value(self, sql: str, *parameters: Any) -> Any:
@@ -61,11 +109,32 @@ class Database:
 
     @contextmanager
     def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
-        """IMMEDIATE takes the write lock first: an upgrade from reading would fail, not wait."""
+        """One commit, or part of the one that is under way.
+
+        IMMEDIATE takes the write lock first: an upgrade from reading would fail, not wait.
+        """
         if self.sqlite.in_transaction:
             yield
             return
         self._begin(kind)
+        with self.committing(rings=kind == "IMMEDIATE"):
+            yield
+
+    def try_write_lock(self) -> bool:
+        """Begin a write if that takes no waiting. `committing` must follow at once."""
+        self._follow_replacement()
+        self.set_busy_timeout(0)
+        try:
+            self.run("BEGIN IMMEDIATE")
+        except BusyError:
+            return False
+        finally:
+            self.set_busy_timeout(BUSY_SECONDS)
+        return True
+
+    @contextmanager
+    def committing(self, *, rings: bool = True) -> Iterator[None]:
+        """End the transaction that has begun: commit it and ring, or roll it back on an error."""
         try:
             yield
             self.run("COMMIT")
@@ -75,13 +144,13 @@ class Database:
             raise
         finally:
             topics, self._to_ring = self._to_ring, set()
-        if kind == "IMMEDIATE":
+        if rings:
             doorbell.ring(self.real_path, {doorbell.ANY_CHANGE, *topics})
 
     def _begin(self, kind: str) -> None:
-        """SQLite's waiters form no queue, so in a crowd one can lose every turn for seconds.
+        """Begin, giving up only on a lock under which nothing has been committed.
 
-        Only a lock under which nothing has been committed is a reason to give up.
+        SQLite's waiters form no queue, so in a crowd one can lose every turn for seconds.
         """
         while True:
             try:
@@ -100,7 +169,7 @@ class Database:
     def snapshot(self, until: float) -> Iterator[None]:
         """A read whose waiting and work both end by a time on the monotonic clock."""
         until = min(until, time.monotonic() + BUSY_SECONDS)
-        self.be_patient(until - time.monotonic())
+        self.set_busy_timeout(until - time.monotonic())
         try:
             with self.transaction("DEFERRED"):
                 self.sqlite.set_progress_handler(lambda: time.monotonic() > until, 1000)
@@ -109,8 +178,17 @@ class Database:
                 finally:
                     self.sqlite.set_progress_handler(None)
         finally:
-            self.be_patient(BUSY_SECONDS)
+            self.set_busy_timeout(BUSY_SECONDS)
 
     def ring(self, *topics: str) -> None:
         """Wake these topics' listeners once the current transaction has committed."""
         self._to_ring.update(topics)
+
+
+def open_store(folder: Folder, name: str, schema: str) -> Database:
+    """Open one of capown's databases, making it for its owner alone if need be."""
+    folder.make()
+    os.close(os.open(folder.file(name), os.O_RDONLY | os.O_CREAT, 0o600))
+    db = Database(folder.file(name))
+    db.run(f"PRAGMA journal_mode = WAL; {schema}")
+    return db

@@ -12,50 +12,60 @@ import stat
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+from cafleet.system.locks import open_folder
+
 ANY_CHANGE = "change"
 
 
-def actor(member_id: int) -> str:
+def life(member_id: int) -> str:
+    """The topic of a member's actor: the member was moved or deleted, or its link has news."""
+    return f"life-{member_id}"
+
+
+def delivery(member_id: int) -> str:
+    """The topic of whoever passes on a member's mail: there may be some to pass on."""
     return f"actor-{member_id}"
 
 
 def inbox(member_id: int) -> str:
+    """The topic of commands that wait for a member's mail."""
     return f"inbox-{member_id}"
 
 
 def verdict(member_id: int) -> str:
+    """The topic of senders: a message to this member was typed, held or acknowledged."""
     return f"verdict-{member_id}"
 
 
 def monitor(fleet_id: int) -> str:
+    """The topic of a fleet's monitor loop."""
     return f"monitor-{fleet_id}"
 
 
-def open_folder(path: str) -> int:
-    with suppress(FileExistsError):
-        os.mkdir(path, 0o700)
-    return os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-
-
 class Bell:
+    """One listener's FIFO."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
     def fileno(self) -> int:
+        """The descriptor that becomes readable at a ring."""
         return self._descriptor
 
     def silence(self) -> None:
-        """Call this before looking at the database, so that a later ring is kept."""
+        """Forget the rings so far. Call it before looking at the database, so none is missed."""
         with suppress(BlockingIOError):
             os.read(self._descriptor, 1 << 16)
 
     def wait(self, seconds: float) -> None:
+        """Block until a ring, or for so long."""
         select.select([self], [], [], max(0, seconds))
         self.silence()
 
 
 @contextmanager
 def listen(database: str, *topics: str) -> Iterator[Bell]:
+    """Listen to these topics for the length of a block."""
     folder = open_folder(database + ".bells")
     token = os.urandom(6).hex()
     # A FIFO with no reader is swept away as stale, so it gets its real names only once open.
@@ -75,8 +85,12 @@ def listen(database: str, *topics: str) -> Iterator[Bell]:
         os.close(folder)
 
 
-def ring(database: str, topics: Collection[str], *, silently: bool = False) -> set[str]:
-    """Ring every listener of these topics, and return the topics that had one."""
+def ring(database: str, topics: Collection[str]) -> None:
+    """Wake every listener of these topics."""
+    _press_all(database, topics, b"!")
+
+
+def _press_all(database: str, topics: Collection[str], signal: bytes) -> set[str]:
     heard: set[str] = set()
     try:
         folder = open_folder(database + ".bells")
@@ -85,7 +99,7 @@ def ring(database: str, topics: Collection[str], *, silently: bool = False) -> s
     try:
         for name in os.listdir(folder):
             topic = name.partition(".")[0]
-            if topic in topics and _press(folder, name, b"" if silently else b"!"):
+            if topic in topics and _press(folder, name, signal):
                 heard.add(topic)
     finally:
         os.close(folder)
@@ -111,6 +125,6 @@ def _press(folder: int, name: str, signal: bytes) -> bool:
         os.close(descriptor)
 
 
-def without_actor(database: str, member_ids: Collection[int]) -> list[int]:
-    alive = ring(database, {actor(member_id) for member_id in member_ids}, silently=True)
-    return [member_id for member_id in member_ids if actor(member_id) not in alive]
+def with_listeners(database: str, topics: Collection[str]) -> set[str]:
+    """Those of these topics that somebody listens to. It tells who is alive, in a sandbox too."""
+    return _press_all(database, topics, b"")

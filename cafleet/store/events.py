@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from cafleet.store.connection import Database
-from cafleet.store.records import now
 
-KEPT = 200
+KEPT = 200  # of each machine
 
 
 class Event(NamedTuple):
+    """One transition of one of a member's machines."""
+
     at: str
     machine: str
     source: str
@@ -17,22 +18,30 @@ class Event(NamedTuple):
     reason: str | None
 
 
-def record(
-    db: Database, member_id: int, machine: str, edge: tuple[str, str, str], reason: str | None
-) -> None:
+COLUMNS = ", ".join(Event._fields)
+
+
+def record(db: Database, member_id: int, event: Event) -> None:
+    """Store an event, and drop the oldest beyond those kept."""
     with db.transaction():
-        row = (member_id, now(), machine, *edge, reason)
-        db.run("INSERT INTO side_events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *row)
+        sql = f"INSERT INTO side_events (member_id, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        db.run(sql, member_id, *event)
         db.run(
-            """DELETE FROM side_events WHERE member_id = ?1 AND event_id <= (
-                   SELECT event_id FROM side_events WHERE member_id = ?1
-                   ORDER BY event_id DESC LIMIT 1 OFFSET ?2)""",
-            *(member_id, KEPT),
+            """DELETE FROM side_events WHERE member_id = ?1 AND machine = ?2 AND event_id <= (
+                   SELECT event_id FROM side_events WHERE member_id = ?1 AND machine = ?2
+                   ORDER BY event_id DESC LIMIT 1 OFFSET ?3)""",
+            *(member_id, event.machine, KEPT),
         )
 
 
 def recent(db: Database, member_id: int) -> list[Event]:
-    sql = (
-        f"SELECT {', '.join(Event._fields)} FROM side_events WHERE member_id = ? ORDER BY event_id"
-    )
-    return [Event(*row) for row in db.run(sql, member_id)]
+    """A member's events, oldest first."""
+    sql = f"SELECT {COLUMNS} FROM side_events WHERE member_id = ? ORDER BY event_id"
+    return list(map(Event._make, db.run(sql, member_id)))
+
+
+def last_state(db: Database, member_id: int, machine: str) -> str | None:
+    """The state that one of a member's machines was last recorded in."""
+    sql = "SELECT state FROM side_events WHERE member_id = ? AND machine = ?"
+    state: str | None = db.value(f"{sql} ORDER BY event_id DESC LIMIT 1", member_id, machine)
+    return state

@@ -1,8 +1,10 @@
 """Telling what a file is without changing it, and bringing one of ours up to date."""
 
+import fcntl
 import os
 import time
 from contextlib import closing, suppress
+from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,8 +12,9 @@ import apsw
 
 from cafleet import settings
 from cafleet.errors import BusyError, CafleetError, StorageError
+from cafleet.store import migrations
 from cafleet.store.connection import BUSY_SECONDS, Database
-from cafleet.store.records import now
+from cafleet.system.clock import now
 
 APPLICATION_ID = 1128351288
 LEDGER_TABLE = "refinery_schema_history"
@@ -21,29 +24,43 @@ LEDGER = (
     (3, "drop_preview_claims", "7327485996771138356"),
 )
 HEAD = LEDGER[-1][0]
-SIDE_HEAD = 1
+SIDE_HEAD = migrations.HEAD
 # Version 2 alone has this column, at the end of `messages`.
 VERSION_2_COLUMN = "preview_started_at"
-WRITABLE = ("empty", "behind", "head")
 WAL_WITHOUT_SHM = "mode=ro&vfs=unix-none"
 
 
+class Fitness(Enum):
+    """How a file stands to this cafleet."""
+
+    EMPTY = auto()
+    INCOMPATIBLE = auto()
+    BEHIND = auto()
+    HEAD = auto()
+    AHEAD = auto()
+
+
+WRITABLE = (Fitness.EMPTY, Fitness.BEHIND, Fitness.HEAD)
+
+
 class Format(NamedTuple):
-    state: str  # empty, incompatible, behind, ahead or head
+    """What a file is, with the versions of its published tables and of its side tables."""
+
+    state: Fitness
     version: int | None = None
     side_version: int = 0
 
     def refusal(self, path: str) -> str:
         """Why an ordinary command cannot use a file that is not at head."""
-        if self.state == "empty":
+        if self.state is Fitness.EMPTY:
             return "no cafleet database; run 'cafleet setup'"
-        if self.state == "incompatible":
+        if self.state is Fitness.INCOMPATIBLE:
             return (
                 f"database format is incompatible at '{path}'; choose an empty database path"
                 " and run 'cafleet setup'."
             )
         schema, head = self.versions
-        if self.state == "ahead":
+        if self.state is Fitness.AHEAD:
             return (
                 f"database schema {schema} is newer than this cafleet (head {head});"
                 " upgrade cafleet"
@@ -60,18 +77,18 @@ class Format(NamedTuple):
 
 def connect(path: str) -> Database:
     """Open a database at head, or say what to do about it."""
-    found, db = examine(path, usable=("head",))
+    found, db = examine(path, usable=(Fitness.HEAD,))
     if db is None:
         raise CafleetError(found.refusal(path))
     return db
 
 
 def examine(
-    path: str, *, usable: tuple[str, ...] = WRITABLE, every_page: bool = False
+    path: str, *, usable: tuple[Fitness, ...] = WRITABLE, every_page: bool = False
 ) -> tuple[Format, Database | None]:
     """Classify a file, and open it if its state is usable. `every_page` also looks for damage."""
     if not os.path.exists(path):
-        return Format("empty"), None
+        return Format(Fitness.EMPTY), None
     if (found := _peek(path, usable, every_page)) is not None:
         return found, None
     db = Database(path)
@@ -83,11 +100,11 @@ def examine(
     if found.state not in usable:
         db.close()
         return found, None
-    db.run("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+    db.put_in_service()
     return found, db
 
 
-def _peek(path: str, usable: tuple[str, ...], every_page: bool) -> Format | None:
+def _peek(path: str, usable: tuple[Fitness, ...], every_page: bool) -> Format | None:
     """Refuse a file that has sidecars before an ordinary open can recover or remove them."""
     before = _footprint(path)
     if len(before) < 2:
@@ -136,7 +153,7 @@ def migrate(path: str) -> Format:
         folder = os.path.dirname(path)
         try:
             os.makedirs(folder, 0o700, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            _create(path)
         except OSError as error:
             raise CafleetError(f"cannot create {folder}: {error.strerror}") from error
     found, db = examine(path)
@@ -149,6 +166,9 @@ def migrate(path: str) -> Format:
                 raise CafleetError(found.refusal(path))
             if found.version == 2:
                 db.run(f"ALTER TABLE messages DROP COLUMN {VERSION_2_COLUMN}")
+            for side_version, step in migrations.STEPS.items():
+                if 0 < found.side_version < side_version:
+                    db.run(step)
             db.run(_schema())
             db.run(f"PRAGMA application_id = {APPLICATION_ID}")
             for version, name, checksum in LEDGER[found.version or 0 :]:
@@ -161,8 +181,22 @@ def migrate(path: str) -> Format:
     return found
 
 
+def _create(path: str) -> None:
+    """Make an empty file. Actors may still be using the sidecars of a database that was deleted."""
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # another setup may have made it meanwhile
+        if not os.path.exists(path):
+            for suffix in ("-wal", "-shm"):
+                with suppress(FileNotFoundError):
+                    os.unlink(os.path.realpath(path) + suffix)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    finally:
+        os.close(folder)
+
+
 def _switch_to_wal(db: Database) -> None:
-    """SQLite does not wait for another writer before this one statement, so we do."""
+    """Switch the journal mode. SQLite waits for no other writer before this, so we do."""
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
@@ -184,7 +218,7 @@ def _classify(db: Database, every_page: bool = False) -> Format:
             return found
     except StorageError as error:
         if isinstance(error.__cause__, apsw.NotADBError):
-            return Format("incompatible")
+            return Format(Fitness.INCOMPATIBLE)
         raise
 
 
@@ -192,28 +226,30 @@ def _read_format(db: Database) -> Format:
     identity = db.value("PRAGMA application_id")
     tables = _tables(db)
     if identity == 0 and not tables:
-        return Format("empty")
+        return Format(Fitness.EMPTY)
     if identity != APPLICATION_ID or LEDGER_TABLE not in tables:
-        return Format("incompatible")
+        return Format(Fitness.INCOMPATIBLE)
     side, checked = 0, None
     if "side_schema" in tables:
         rows = db.run("SELECT version, checked_counter FROM side_schema")
         side, checked = rows[0] if rows else (0, None)
     unchanged = checked == db.value("PRAGMA schema_version")
     if not unchanged and not _matches(db, LEDGER_TABLE, HEAD):
-        return Format("incompatible")
+        return Format(Fitness.INCOMPATIBLE)
     version = db.value(f"SELECT max(version) FROM {LEDGER_TABLE}")
     if not (isinstance(version, int) and isinstance(side, int)) or version < 1:
-        return Format("incompatible")
+        return Format(Fitness.INCOMPATIBLE)
     if version > HEAD or side > SIDE_HEAD:
-        return Format("ahead", version, side)
+        return Format(Fitness.AHEAD, version, side)
+    is_whole = True
     if not (unchanged and version == HEAD):
         expected = _tables(_reference(version))
         required = (table for table in expected if not table.startswith("side_"))
         if not all(_matches(db, table, version) for table in required):
-            return Format("incompatible")
-        side = side if expected <= tables else 0
-    return Format("head" if (version, side) == (HEAD, SIDE_HEAD) else "behind", version, side)
+            return Format(Fitness.INCOMPATIBLE)
+        is_whole = expected <= tables
+    is_head = is_whole and (version, side) == (HEAD, SIDE_HEAD)
+    return Format(Fitness.HEAD if is_head else Fitness.BEHIND, version, side)
 
 
 def _tables(db: Database) -> set[str]:

@@ -24,6 +24,8 @@ INDEXES = {
 
 
 class Query(NamedTuple):
+    """Which page of a fleet's conversation is wanted."""
+
     fleet_id: int
     member_id: int | None = None
     search: str | None = None
@@ -35,10 +37,10 @@ class Query(NamedTuple):
 
 
 def page(db: Database, query: Query) -> list[int]:
-    """Ids, the newest first."""
+    """The ids of a page's messages, the newest first."""
     fleets.get(db, query.fleet_id)
     everyone = [member.member_id for member in members.ever_in(db, query.fleet_id)]
-    member = members.find(db, query.member_id or 0)
+    member = members.find(db, query.member_id)
     if query.member_id is not None and not (member and member.fleet_id == query.fleet_id):
         raise CafleetError(f"Member {query.member_id} not found")
     start = messages.get(db, query.before) if query.before is not None else None
@@ -65,13 +67,15 @@ def page(db: Database, query: Query) -> list[int]:
 
 
 class Row(NamedTuple):
+    """A message, and how it was sent."""
+
     message: Message
     notified: bool
     broadcast_id: int | None
 
 
 def rows(db: Database, message_ids: list[int], characters: int | None = None) -> list[Row]:
-    """In the order given, with their bodies cut to so many characters."""
+    """These messages in the order given, with their bodies cut to so many characters."""
     columns = messages.COLUMNS.replace(
         "text", f"substr(text, 1, {characters})" if characters else "text"
     )
@@ -81,7 +85,10 @@ def rows(db: Database, message_ids: list[int], characters: int | None = None) ->
             LEFT JOIN side_broadcasts USING (message_id)""",
         str(message_ids),
     )
-    return [Row(messages.decode(row[:-2]), bool(row[-2]), row[-1]) for row in found]
+    return [
+        Row(message=messages.decode(row), notified=bool(notified), broadcast_id=broadcast_id)
+        for *row, notified, broadcast_id in found
+    ]
 
 
 def _search(db: Database, query: Query, words: list[str]) -> list[int]:

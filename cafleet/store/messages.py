@@ -2,22 +2,26 @@
 
 from typing import Any
 
+from cafleet import limits
 from cafleet.errors import CafleetError
-from cafleet.store import doorbell, members
+from cafleet.store import doorbell, ids, members
 from cafleet.store.connection import Database
-from cafleet.store.records import Member, Message, check_enum, now
+from cafleet.store.records import Member, Message, MessageState, stored_enum
+from cafleet.system.clock import now
 
 COLUMNS = ", ".join(Message._fields)
 UNREAD = "FROM messages INDEXED BY side_unread WHERE status_state = 'input_required'"
 
 
 def decode(row: Any) -> Message:
-    message = Message(*row)
-    check_enum("messages.status_state", message.status_state, "input_required", "completed")
-    return message
+    """A row of `COLUMNS` as a message."""
+    message = Message._make(row)
+    state = stored_enum(MessageState, "messages.status_state", message.status_state)
+    return message._replace(status_state=state)
 
 
 def get(db: Database, message_id: int) -> Message:
+    """A message, read or not."""
     rows = db.run(f"SELECT {COLUMNS} FROM messages WHERE message_id = ?", message_id)
     if not rows:
         raise CafleetError(f"Message {message_id} not found")
@@ -25,18 +29,22 @@ def get(db: Database, message_id: int) -> Message:
 
 
 def sender(db: Database, member_id: int) -> Member:
+    """A member that can send."""
     if not (member := members.find_active(db, member_id)):
         raise CafleetError(f"Sender member not found or not active: {member_id}")
     return member
 
 
 def send(db: Database, from_id: int, to_id: int, text: str) -> Message:
+    """Store a message, and ring for its recipient."""
+    limits.body(text)
     with db.transaction():
         fleet_id = sender(db, from_id).fleet_id
         if not (recipient := members.find_active(db, to_id)):
             raise CafleetError(f"Destination member not found: {to_id}")
         if recipient.fleet_id != fleet_id:
             raise CafleetError(f"members {from_id} and {to_id} are not in the same fleet.")
+        ids.skip_used(db, "messages")
         at = now()
         # Nobody needs telling of a note to themselves.
         notified_at = at if from_id == to_id else None
@@ -45,11 +53,20 @@ def send(db: Database, from_id: int, to_id: int, text: str) -> Message:
                 VALUES (NULL, ?, ?, ?, 'input_required', ?, ?, ?) RETURNING message_id""",
             *(from_id, to_id, at, at, text, notified_at),
         )
-        db.ring(doorbell.actor(to_id), doorbell.inbox(to_id))
-    return Message(message_id, from_id, to_id, at, "input_required", at, text)
+        db.ring(doorbell.delivery(to_id), doorbell.inbox(to_id))
+    return Message(
+        message_id=message_id,
+        from_member_id=from_id,
+        to_member_id=to_id,
+        created_at=at,
+        status_state=MessageState.UNREAD,
+        status_timestamp=at,
+        text=text,
+    )
 
 
 def send_once(db: Database, from_id: int, to_id: int, text: str, token: str) -> Message:
+    """As `send`, unless this sender has sent with this token before."""
     with db.transaction():
         sql = "SELECT message_id FROM side_receipts WHERE member_id = ? AND token = ?"
         if message_id := db.value(sql, from_id, token):
@@ -81,27 +98,36 @@ def poll(db: Database, member_id: int) -> list[Message]:
 
 
 def unread_ids(db: Database, member_id: int) -> list[int]:
-    """In the order that they were sent, whatever the clock said."""
+    """The ids of a member's unread mail, in the order of sending, whatever the clock said."""
     sql = f"SELECT message_id {UNREAD} AND to_member_id = ? ORDER BY message_id"
     return [row[0] for row in db.run(sql, member_id)]
 
 
+def unread_times(db: Database, member_id: int) -> dict[int, str]:
+    """When each unread message was sent, by its id and in that order."""
+    sql = f"SELECT message_id, created_at {UNREAD} AND to_member_id = ? ORDER BY message_id"
+    return dict(db.run(sql, member_id))
+
+
 def unread_count(db: Database, member_id: int) -> int:
+    """How many messages a member has not acknowledged."""
     count: int = db.value(f"SELECT count(*) {UNREAD} AND to_member_id = ?", member_id)
     return count
 
 
 def oldest_unread_at(db: Database, member_id: int) -> str | None:
+    """When the oldest of those was sent."""
     at: str | None = db.value(f"SELECT min(created_at) {UNREAD} AND to_member_id = ?", member_id)
     return at
 
 
 def ack(db: Database, message_id: int) -> Message:
+    """Mark a message as read."""
     with db.transaction():
         message = get(db, message_id)
-        if message.status_state != "input_required":
+        if not message.is_unread:
             raise CafleetError(f"Cannot ACK message in state {message.status_state}")
-        message = message._replace(status_state="completed", status_timestamp=now())
+        message = message._replace(status_state=MessageState.READ, status_timestamp=now())
         db.run(
             "UPDATE messages SET status_state = ?, status_timestamp = ? WHERE message_id = ?",
             *(message.status_state, message.status_timestamp, message_id),
@@ -114,5 +140,5 @@ def ack_all(db: Database, message_ids: list[int]) -> None:
     """Acknowledge those that nobody else has meanwhile."""
     with db.transaction():
         for message_id in message_ids:
-            if get(db, message_id).status_state == "input_required":
+            if get(db, message_id).is_unread:
                 ack(db, message_id)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,15 +13,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from cafleet import limits, serving
-from cafleet.actors import mail
-from cafleet.machines import TABLES
-from cafleet.machines.diagrams import as_data
-from cafleet.panes import processes
-from cafleet.store import fleets, history, members, messages, monitors
-from cafleet.store.connection import Database
-from cafleet.store.format import connect
-from cafleet.store.records import Member, now
+from cafleet import limits
+from cafleet.errors import CafleetError
+from cafleet.operations import conversation, dashboard, diagrams, mail, monitoring, roster
+from cafleet.operations.caller import Caller
+from cafleet.operations.conversation import Query
+from cafleet.operations.names import MemberRef
+from cafleet.store.records import Member, MessageState
+from cafleet.system import serving
 from cafleet.web import views
 
 INTEGER = r"-?[0-9]{1,19}"
@@ -34,16 +33,29 @@ def _is_id(value: object) -> bool:
 
 
 def integer(text: str) -> int | None:
+    """The id that a text spells, if it spells one."""
     return int(text) if re.fullmatch(INTEGER, text) and _is_id(int(text)) else None
+
+
+@contextmanager
+def _refusing(status: int, detail: str) -> Iterator[None]:
+    """Answer so if an operation does not find what it was given. Other errors keep their own."""
+    try:
+        yield
+    except CafleetError as error:
+        if type(error) is not CafleetError:
+            raise
+        raise HTTPException(status, detail) from error
 
 
 class Asked:
     """A request's parts. Each is checked at its first use, which gives the errors their order."""
 
-    def __init__(self, db: Database, request: Request, body: bytes) -> None:
-        self.db, self.request, self.body = db, request, body
+    def __init__(self, caller: Caller, request: Request, body: bytes) -> None:
+        self.caller, self.request, self.body = caller, request, body
 
     def header(self) -> int:
+        """The fleet's id as the request gives it."""
         if not (text := self.request.headers.get("x-fleet-id")):
             raise HTTPException(400, "X-Fleet-Id header required")
         if (fleet_id := integer(text)) is None:
@@ -52,11 +64,12 @@ class Asked:
 
     @cached_property
     def fleet_id(self) -> int:
-        if not fleets.find(self.db, fleet_id := self.header()):
-            raise HTTPException(404, "Fleet not found")
-        return fleet_id
+        """The id of a fleet that exists."""
+        with _refusing(404, "Fleet not found"):
+            return roster.show_fleet(self.caller, self.header()).fleet_id
 
     def document(self) -> dict[str, Any]:
+        """The body's JSON object."""
         self.header()
         try:
             document = json.loads(self.body)
@@ -64,114 +77,122 @@ class Asked:
             raise HTTPException(422, f"invalid JSON body: {error}") from error
         return document if isinstance(document, dict) else {}
 
-    def member(self, member_id: int | None, *, active: bool) -> Member | None:
+    def member(self, ref: MemberRef, missing: tuple[int, str], *, active: bool) -> Member:
+        """A member of the fleet, or the status and detail of `missing`."""
         fleet_id = self.fleet_id
-        found = (members.find_active if active else members.find)(self.db, member_id or 0)
-        return found if found and found.fleet_id == fleet_id else None
+        with _refusing(*missing):
+            found = roster.find_in_fleet(self.caller, fleet_id, ref)
+        if not found or (active and not found.is_active):
+            raise HTTPException(*missing)
+        return found
 
-    def messages(self, query: history.Query) -> object:
+    def messages(self, query: Query) -> object:
+        """The page of messages that the query string asks for."""
         given = self.request.query_params
         limits_given = given.getlist("limit") or [str(query.limit)]
         limit = integer(limits_given[0]) or 0
         if len(limits_given) > 1 or not 1 <= limit <= MOST_ROWS:
             raise HTTPException(422, f"limit must be an integer between 1 and {MOST_ROWS}")
         before = integer(given.get("before", ""))
-        if "before" in given and not history.rows(self.db, [before or 0], 1):
+        if "before" in given and not conversation.entries(
+            self.caller, query.fleet_id, [before or 0], 1
+        ):
             raise HTTPException(422, "before must be the id of a message")
         for_page = given.get("view") == "page"
         order = "created_at" if for_page else "status_timestamp"
-        ids = history.page(
-            self.db, query._replace(limit=limit, before=before, order=order, at=given.get("at"))
-        )
-        return {"messages": views.message_rows(self.db, query.fleet_id, ids, for_page)}
+        query = query._replace(limit=limit, before=before, order=order, at=given.get("at"))
+        ids = conversation.page(self.caller, query)
+        return {"messages": views.message_rows(self.caller, query.fleet_id, ids, for_page)}
 
 
-def list_members(asked: Asked) -> object:
+NO_MEMBER = 404, "Member not found"
+
+
+def _list_members(asked: Asked) -> object:
     keys = ("member_id", "name", "description", "status", "registered_at", "kind")
-    return {"members": [one.fields(*keys) for one in members.ever_in(asked.db, asked.fleet_id)]}
+    found = roster.list_correspondents(asked.caller, asked.fleet_id)
+    return {"members": [member.fields(*keys) for member in found]}
 
 
-def mailbox(side: str, asked: Asked) -> object:
-    if not (member := asked.member(integer(asked.request.path_params["id"]), active=False)):
-        raise HTTPException(404, "Member not found")
-    return asked.messages(
-        history.Query(asked.fleet_id, member.member_id, limit=MOST_ROWS, sides=(side,))
-    )
+def _mailbox(side: str, asked: Asked) -> object:
+    given = asked.request.path_params["id"]
+    member_id = asked.member(integer(given) or given, NO_MEMBER, active=False).member_id
+    query = Query(fleet_id=asked.fleet_id, member_id=member_id, limit=MOST_ROWS, sides=(side,))
+    return asked.messages(query)
 
 
-def timeline(asked: Asked) -> object:
+def _timeline(asked: Asked) -> object:
     search = limits.description(asked.request.query_params.get("search", ""))
-    return asked.messages(history.Query(asked.fleet_id, search=search, limit=200))
+    return asked.messages(Query(fleet_id=asked.fleet_id, search=search, limit=200))
 
 
-def one_message(asked: Asked) -> object:
+def _one_message(asked: Asked) -> object:
     message_id = integer(asked.request.path_params["id"]) or 0
-    for row in views.message_rows(asked.db, asked.fleet_id, [message_id], for_page=False):
-        if asked.member(row["to_member_id"], active=False):
-            return row
-    raise HTTPException(404, "Message not found")
+    if not (rows := views.message_rows(asked.caller, asked.fleet_id, [message_id], for_page=False)):
+        raise HTTPException(404, "Message not found")
+    return rows[0]
 
 
-def send(asked: Asked) -> object:
+def _send(asked: Asked) -> object:
     document = asked.document()
-    sender, recipient, text = map(document.get, ("from_member_id", "to_member_id", "text"))
-    if not (_is_id(sender) and (recipient == "*" or _is_id(recipient))):
-        raise HTTPException(422, 'from_member_id must be an integer, and to_member_id one or "*"')
-    if not (isinstance(text, str) and text.strip()):
+    sender: Any = document.get("from_member_id")
+    recipient: Any = document.get("to_member_id")
+    if not all(_is_id(ref) or isinstance(ref, str) for ref in (sender, recipient)):
+        raise HTTPException(
+            422, 'from_member_id must be an id or a name, and to_member_id one or "*"'
+        )
+    if not (isinstance(text := document.get("text"), str) and text.strip()):
         raise HTTPException(422, "text must be a non-empty string")
-    if len(limits.utf8(text).encode()) > limits.BODY_BYTES:
-        raise HTTPException(422, f"text is larger than the limit of {limits.BODY_BYTES >> 20} MiB")
-    if not (source := asked.member(sender, active=True)):
-        raise HTTPException(400, "from_member not in fleet")
+    limits.body(text)
+    from_id = asked.member(sender, (400, "from_member not in fleet"), active=True).member_id
     if recipient == "*":
-        if not (sent := messages.broadcast(asked.db, source.member_id, text)):
-            raise HTTPException(404, "the fleet has no other member")
-    elif target := asked.member(recipient, active=True):
-        sent = [messages.send(asked.db, source.member_id, target.member_id, text)]
+        sent = mail.broadcast(asked.caller, from_id, text)
     else:
-        raise HTTPException(404, "Member not found")
-    mail.verdicts(asked.db, sent)
-    status = "completed" if recipient == "*" else sent[0].status_state
-    return {"message_id": sent[0].message_id, "status": status}
+        to_id = asked.member(recipient, NO_MEMBER, active=True).member_id
+        sent = [mail.send(asked.caller, from_id, to_id, text)]
+    if not (sent and (first := sent[0].message)):
+        raise HTTPException(404, "the fleet has no other member")
+    status = MessageState.READ if recipient == "*" else first.status_state
+    return {"message_id": first.message_id, "status": status}
 
 
-def set_interval(asked: Asked) -> object:
+def _set_interval(asked: Asked) -> object:
     seconds: Any = asked.document().get("wake_interval_seconds")
     if not _is_id(seconds) or seconds < 0:
         raise HTTPException(422, "wake_interval_seconds must be a non-negative integer")
-    if not monitors.steer(asked.db, asked.fleet_id, wake_interval_seconds=seconds):
+    if not monitoring.set_wake_interval(asked.caller, asked.fleet_id, seconds):
         raise HTTPException(404, "monitor has never run for this fleet")
     return {"wake_interval_seconds": seconds}
 
 
-def wake(asked: Asked) -> object:
-    runtime = monitors.runtime(asked.db, asked.fleet_id)
-    if not (runtime and runtime.is_live(processes.running)):
+def _wake(asked: Asked) -> object:
+    if not (at := monitoring.request_wake(asked.caller, asked.fleet_id)):
         raise HTTPException(404, "monitor is not running for this fleet")
-    monitors.steer(asked.db, asked.fleet_id, wake_requested_at=(at := now()))
     return {"wake_requested_at": at}
 
 
 ANSWERS: dict[str, Callable[[Asked], object]] = {
-    "GET /api/fleets": lambda asked: fleets.listing(asked.db),
-    "GET /api/machines": lambda _: list(map(as_data, TABLES.values())),
-    "GET /api/members": list_members,
-    "GET /api/members/{id}/inbox": partial(mailbox, "to_member_id"),
-    "GET /api/members/{id}/sent": partial(mailbox, "from_member_id"),
-    "GET /api/timeline": timeline,
-    "POST /api/messages/send": send,
-    "GET /api/messages/{id}": one_message,
-    "GET /api/monitor": lambda asked: views.monitor(asked.db, asked.fleet_id),
-    "PATCH /api/monitor": set_interval,
-    "POST /api/monitor/wake": wake,
+    "GET /api/fleets": lambda asked: [row._asdict() for row in roster.list_fleets(asked.caller)],
+    "GET /api/machines": lambda _: list(map(diagrams.as_data, diagrams.TABLES.values())),
+    "GET /api/members": _list_members,
+    "GET /api/members/{id}/inbox": partial(_mailbox, "to_member_id"),
+    "GET /api/members/{id}/sent": partial(_mailbox, "from_member_id"),
+    "GET /api/timeline": _timeline,
+    "POST /api/messages/send": _send,
+    "GET /api/messages/{id}": _one_message,
+    "GET /api/monitor": lambda asked: views.monitor(asked.caller, asked.fleet_id),
+    "PATCH /api/monitor": _set_interval,
+    "POST /api/monitor/wake": _wake,
 }
 
 
-def routes(database: str) -> list[Route]:
+def routes(owner: Caller) -> list[Route]:
+    """The routes of a dashboard that `owner` has started."""
+
     def route(line: str, answer: Callable[[Asked], object]) -> Route:
         def in_thread(request: Request, body: bytes) -> Response:
-            with closing(connect(database)) as db:
-                return serving.json_response(answer(Asked(db, request, body)))
+            with closing((visitor := dashboard.visitor(owner)).db):
+                return serving.json_response(answer(Asked(visitor, request, body)))
 
         async def endpoint(request: Request) -> Response:
             body = await serving.body(request)

@@ -11,8 +11,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from cafleet import serving
-from cafleet.store import private
+from cafleet.system import serving
 
 POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -27,15 +26,9 @@ HEADERS = [
 ]
 
 
-def token_of(database: str) -> str:
-    """The same at every start, so that an open page outlives the server."""
-    folder = private.of_database(database)
-    if not (token := folder.read("dashboard-token")):
-        folder.write("dashboard-token", token := secrets.token_hex(20))
-    return str(token)
-
-
 class Guard:
+    """Lets through only requests that have the token and come by one of our own names."""
+
     def __init__(self, app: ASGIApp, token: str, host: str) -> None:
         self.app, self.token = app, token
         self.everywhere = host in ("0.0.0.0", "::")
@@ -55,7 +48,7 @@ class Guard:
             await (instead or self.app)(scope, receive, with_policy)
 
     def _is_ours(self, host: str) -> bool:
-        """A name that somebody else can point at this machine is not. An address always is."""
+        """Whether a Host is ours. A name that somebody else can point at this machine is not."""
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
             return name in self.names or (self.everywhere and bool(ipaddress.ip_address(name)))

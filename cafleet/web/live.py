@@ -11,12 +11,10 @@ from functools import partial
 import trio
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from cafleet.actors import capture, status
-from cafleet.actors.waiting import first_of, ring_of
 from cafleet.errors import CafleetError
-from cafleet.machines import TABLES
-from cafleet.store import doorbell, history, members, private
-from cafleet.store.connection import Database
+from cafleet.operations import conversation, dashboard, monitoring, panes, roster
+from cafleet.operations.caller import Caller
+from cafleet.system.concurrency import first_of
 from cafleet.web import views
 from cafleet.web.api import integer
 from cafleet.web.views import Record
@@ -32,33 +30,33 @@ NEW_MESSAGES = 50
 class Hub:
     """What all tabs share: one doorbell, and one look at each fleet."""
 
-    def __init__(self, db: Database) -> None:
-        self.db, self.rung = db, trio.Event()
+    def __init__(self, caller: Caller) -> None:
+        self.caller, self.rung = caller, trio.Event()
         self._looks: dict[int, tuple[float, Record]] = {}
 
     async def listen(self) -> None:
-        with doorbell.listen(self.db.real_path, doorbell.ANY_CHANGE) as bell:
-            seen = None
-            while True:
-                with trio.move_on_after(LOOK_SECONDS):  # another tool rings no bell
-                    await ring_of(bell)
-                with suppress(CafleetError):
-                    if seen != (seen := self.db.value("PRAGMA data_version")):
-                        self.rung.set()
-                        self.rung = trio.Event()
+        """Wake the tabs at each commit, until cancelled."""
+
+        def wake_tabs() -> None:
+            self.rung.set()
+            self.rung = trio.Event()
+
+        await monitoring.watch_commits(self.caller, wake_tabs)
 
     async def look(self, fleet_id: int) -> Record:
+        """A fleet's status frame. Tabs that ask at about the same time share one look."""
         at, record = self._looks.get(fleet_id, (-LOOK_SECONDS, {}))
         if trio.current_time() - at >= LOOK_SECONDS / 2:
-            rows = status.by_urgency(await status.of_fleet(self.db, fleet_id))
+            rows = monitoring.by_urgency(await monitoring.fleet_status(self.caller, fleet_id))
             record = {
                 "members": [row.record() | {"attention": row.needs_attention} for row in rows],
-                "monitor": views.monitor(self.db, fleet_id),
+                "monitor": views.monitor(self.caller, fleet_id),
             }
             self._looks[fleet_id] = trio.current_time(), record
         return record
 
     async def attend(self, socket: WebSocket) -> None:
+        """Serve one tab, and follow it when it changes what it shows."""
         await socket.accept()
         wish: object = dict(socket.query_params)
         with suppress(WebSocketDisconnect, ValueError, KeyError, TypeError):
@@ -71,11 +69,13 @@ class _Tab:
     def __init__(
         self, hub: Hub, socket: WebSocket, fleet_id: int | None, member_id: int | None
     ) -> None:
-        self.hub, self.db, self.socket = hub, hub.db, socket
+        self.hub, self.caller, self.socket = hub, hub.caller, socket
         self.fleet_id, self.member_id = fleet_id or 0, member_id or 0
         self.wish: object = None
 
     async def until_next_wish(self) -> object:
+        """Feed the tab until it says what it shows next, and return that."""
+
         async def hear() -> None:
             self.wish = await self.socket.receive_json()
 
@@ -94,7 +94,7 @@ class _Tab:
         await self.socket.send_text(json.dumps(frame))
 
     async def _beat(self) -> None:
-        """So that a page can tell a quiet fleet from a dead connection."""
+        """Send a frame now and then, by which a page tells a quiet fleet from a dead link."""
         while True:
             await trio.sleep(BEAT_SECONDS)
             await self._send("alive", {})
@@ -104,9 +104,11 @@ class _Tab:
         while True:
             rung, fresh = self.hub.rung, []
             with suppress(CafleetError):
-                ids = history.page(self.db, history.Query(self.fleet_id, limit=NEW_MESSAGES))
+                ids = conversation.page(
+                    self.caller, conversation.Query(fleet_id=self.fleet_id, limit=NEW_MESSAGES)
+                )
                 if new := [i for i in ids if newest is not None and i > newest]:
-                    fresh = views.message_rows(self.db, self.fleet_id, new, for_page=True)
+                    fresh = views.message_rows(self.caller, self.fleet_id, new, for_page=True)
                 newest = max(ids, default=0)
             await self._send("changed", {"messages": fresh})
             await trio.sleep(CALM_SECONDS)
@@ -115,7 +117,7 @@ class _Tab:
     async def _repeat(
         self, kind: str, read: Callable[[], Awaitable[Record]], seconds: float
     ) -> None:
-        """Screens ring no bell."""
+        """Poll `read` every `seconds`, and send the result when it changes."""
         shown = None
         while True:
             try:
@@ -128,13 +130,12 @@ class _Tab:
             await trio.sleep(seconds)
 
     async def _member(self) -> Record:
-        folder = private.of_member(self.db.real_path, self.member_id)
-        trails = {name: folder.read(f"trail-{name}") or [] for name in TABLES}
-        record = {"member_id": self.member_id, "trails": trails}
+        record: Record = {"member_id": self.member_id, "trails": {}}
         try:
-            if members.active(self.db, self.member_id).fleet_id != self.fleet_id:
+            if not roster.find_in_fleet(self.caller, self.fleet_id, self.member_id):
                 raise CafleetError(f"Member {self.member_id} not found")
-            entry = await capture.of_member(self.db, self.member_id, PANE_LINES, ansi=True)
+            record["trails"] = dashboard.trails(self.caller, self.member_id)
+            entry = await panes.capture_member(self.caller, self.member_id, PANE_LINES, ansi=True)
         except CafleetError as error:
             return record | {"error": str(error)}
         return record | {"pane": entry.content}

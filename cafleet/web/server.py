@@ -1,7 +1,6 @@
 """Putting the dashboard together, and serving it."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 
 from starlette.applications import Starlette
@@ -11,12 +10,14 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
-from cafleet import serving
-from cafleet.actors.waiting import first_of
 from cafleet.errors import CafleetError, UsageError
-from cafleet.store.connection import Database
+from cafleet.operations import dashboard
+from cafleet.operations.caller import Caller
+from cafleet.system import serving
+from cafleet.system.concurrency import first_of
+from cafleet.system.output import Say
 from cafleet.web import api
-from cafleet.web.guard import Guard, token_of
+from cafleet.web.guard import Guard
 from cafleet.web.live import Hub
 
 STATIC = os.path.join(os.path.dirname(__file__), "static")
@@ -36,11 +37,13 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return serving.json_response({"detail": str(error)}, STATUS.get(type(error), 500))
 
 
-async def serve(db: Database, host: str, port: int, ready: Callable[[str], None]) -> None:
-    hub, token = Hub(db), token_of(db.real_path)
+async def serve(owner: Caller, host: str, port: int, ready: Say) -> None:
+    """Serve until cancelled. `ready` gets the URL, once the port is open."""
+    visitor = dashboard.visitor(owner)
+    hub, token = Hub(visitor), dashboard.token(visitor)
     app = Starlette(
         routes=[
-            *api.routes(db.path),
+            *api.routes(owner),
             WebSocketRoute("/api/ws", hub.attend),
             Mount("/ui", StaticFiles(directory=STATIC)),
             Route("/{rest:path}", _page),
@@ -49,7 +52,7 @@ async def serve(db: Database, host: str, port: int, ready: Callable[[str], None]
     )
     listeners, port = await serving.listen(host, port)
     guard = Guard(app, token, host)
-    ready(
+    await ready(
         f"{serving.origin('http', '127.0.0.1' if guard.everywhere else host, port)}/?token={token}"
     )
     await first_of(hub.listen, partial(serving.serve, guard, listeners, STALLED_TAB_SECONDS))

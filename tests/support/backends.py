@@ -1,16 +1,24 @@
 """A world for each multiplexer, with the same handles on what a person would do in it."""
 
 import shutil
+import sys
 
 from cafleet.panes.herdr import Herdr
 from cafleet.panes.tmux import Tmux
+from tests.support.fake_multiplexer import FakeMultiplexer, FakeServer
 from tests.support.herdr_fake import WORKSPACE, FakeHerdr
 from tests.support.world import Member, World
 
 SIZE = 200, 64
 
 
-class TmuxWorld(World):
+class RealPanes(World):
+    def add_output(self, count):
+        """A pane that has printed the numbers up to this one."""
+        return self.add_pane("sh", "-c", f"seq {count}; sleep 3600")
+
+
+class TmuxWorld(RealPanes):
     def start_server(self, *argv):
         self.start_tmux(*argv, size=SIZE)
         self.multiplexer, self.first_pane = Tmux(str(self.socket)), self.env["TMUX_PANE"]
@@ -29,7 +37,7 @@ class TmuxWorld(World):
         self.tmux("resize-pane", "-Z", "-t", pane)
 
 
-class HerdrWorld(World):
+class HerdrWorld(RealPanes):
     def __init__(self):
         super().__init__()
         self.socket = self.root / "herdr"
@@ -91,4 +99,31 @@ class HerdrMember(Member):
             self.world.ask("pane.send_keys", pane_id=self.pane, keys=keys)
 
 
-WORLDS = {"tmux": TmuxWorld, "herdr": HerdrWorld}
+class FakeWorld(World):
+    """Its multiplexer lives in the test's own process, so no command can be run in it."""
+
+    def start_server(self, *argv):
+        self.server = FakeServer(self.socket, self.env)
+        self.closing.callback(self.server.stop)
+        self.multiplexer, self.first_pane = FakeMultiplexer(str(self.socket)), "%0"
+        self.add_pane(*argv)
+
+    def stop_server(self):
+        self.server.stop()
+
+    def panes(self):
+        return list(self.server.panes)
+
+    def add_pane(self, *argv):
+        return self.server.add([sys.executable, "-c", "input()"], "@first")
+
+    def add_output(self, count):
+        (pane := self.add_pane()).scrollback = list(map(str, range(1, count)))
+        pane.transcript = [str(count)]
+        return pane
+
+    def zoom(self, pane):
+        self.server.zoomed.add(self.server.panes[pane].window)
+
+
+WORLDS = {"tmux": TmuxWorld, "herdr": HerdrWorld, "fake": FakeWorld}

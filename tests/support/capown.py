@@ -1,16 +1,23 @@
 """Masters, workers and clients as real processes, each with a HOME of its own."""
 
 import json
+import os
 import shlex
 import shutil
 import socket
 import subprocess
-import threading
 import tomllib
 
 import pytest
 
-from tests.support.world import CAFLEET, until
+from tests.support.world import CAFLEET, REPOSITORY, until
+
+TREE = "(trap '' TERM; sleep 771) & setsid sleep 771 & "
+TREE += "(setsid env -i TEST_WORLD=$TEST_WORLD sleep 771 &); echo partial; wait"
+
+
+def sleepers(world):
+    return [process for process in world.processes("sleep 771") if process.name() == "sleep"]
 
 
 def free_port():
@@ -33,7 +40,7 @@ class Machine:
 
     def start(self, *arguments, **streams):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        return subprocess.Popen(self._argv(arguments), env=self.env, cwd=self.workspace, **streams)
+        return self.world.popen(self._argv(arguments), env=self.env, cwd=self.workspace, **streams)
 
     def run(self, *arguments, input=b""):
         process = self.start(*arguments, stdin=subprocess.PIPE)
@@ -82,7 +89,9 @@ class Redis:
 
     def __init__(self, world, address="127.0.0.1", prefix=()):
         self.world, port = world, free_port()
-        server = shutil.which("valkey-server") or shutil.which("redis-server")
+        server = shutil.which("valkey-server") or shutil.which(
+            "redis-server", path=f"{os.environ['PATH']}:{REPOSITORY}/.tools/bin"
+        )
         if not server:
             pytest.skip("neither Valkey nor Redis is installed")
         self.argv = [
@@ -99,10 +108,9 @@ class Redis:
         self.start()
 
     def start(self):
-        self.process = subprocess.Popen(self.argv, cwd=self.world.root, stdout=subprocess.PIPE)
-        self.world.children.append(self.process)
+        self.process = self.world.popen(self.argv, cwd=self.world.root, stdout=subprocess.PIPE)
         assert any(b"eady to accept" in line for line in self.process.stdout)
-        threading.Thread(target=self.process.stdout.read, daemon=True).start()
+        self.world.popen(["cat"], stdin=self.process.stdout, stdout=subprocess.DEVNULL)
 
 
 def master(world, name="master", *options, **more):

@@ -1,26 +1,25 @@
 """Hosts as network namespaces, joined by a bridge in a namespace of its own. None has a way out."""
 
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.ssh import Sshd
+from tests.support.ssh import SSHD, Sshd
 from tests.support.world import CAFLEET, World
 
 
 class Network:
     def __init__(self, world):
-        if sys.platform != "linux" or os.geteuid() or not shutil.which("sshd", path="/usr/sbin"):
+        if sys.platform != "linux" or os.geteuid() or not SSHD:
             pytest.skip("several hosts need Linux, root and sshd")
         self.world, self.hosts, self.worlds = world, 0, []
         self.switch = self._namespace()
         self.ip(self.switch, "link add name bridge0 type bridge", "link set bridge0 up")
 
     def _namespace(self):
-        holder = subprocess.Popen(
+        holder = self.world.popen(
             ["unshare", "--net", "sh", "-c", "echo; exec sleep 3600"],
             env=self.world.env,
             stdout=subprocess.PIPE,

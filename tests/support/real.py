@@ -83,7 +83,7 @@ class ScriptedModel:
         as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
         script = 'ip link set lo up && echo && exec "$@"'
         serve = [sys.executable, model.__file__, self.folder]
-        server = subprocess.Popen(
+        server = world.popen(
             ["unshare", "--net", *as_root, "sh", "-c", script, "sh", *serve],
             env=world.env,
             stdout=subprocess.PIPE,

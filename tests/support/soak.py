@@ -1,7 +1,6 @@
 """Many senders at once, while members and their actors are killed at random."""
 
 import random
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -12,7 +11,8 @@ from typing import NamedTuple
 import psutil
 
 from cafleet import settings
-from cafleet.actors import mail
+from cafleet.operations import mail
+from cafleet.operations.caller import Caller
 from cafleet.store.format import connect
 from tests.support.world import REPOSITORY, until
 
@@ -34,13 +34,15 @@ class Outcome(NamedTuple):
 def send(name, count, *pairs):
     db, chance = connect(settings.database_path()), random.Random(name)
     for number in range(int(count)):
-        mail.send(db, *map(int, chance.choice(pairs).split(":")), f"sender {name} {number}")
+        mail.send(
+            Caller.person(db), *map(int, chance.choice(pairs).split(":")), f"sender {name} {number}"
+        )
 
 
 def usage(world):
     memory, files = [0], [0]
     for process in (
-        p for kind in (".resident", "--supervise", "listen") for p in world.processes(kind)
+        p for kind in ("actors.member", "--supervise", "listen") for p in world.processes(kind)
     ):
         with suppress(psutil.Error):
             memory.append(process.memory_info().rss)
@@ -64,7 +66,7 @@ def soak(world, senders, each, members):
     start, chance, kills, samples = time.monotonic(), random.Random(0), 0, []
     command = [world.command.with_name("python"), "-m", __name__]
     running = [
-        subprocess.Popen(
+        world.popen(
             [*command, str(name), str(each), *pairs],
             env=world.env | {"PYTHONPATH": str(REPOSITORY)},
         )

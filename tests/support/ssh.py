@@ -3,8 +3,18 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
-from tests.support.world import until
+from tests.support.world import REPOSITORY, until
+
+SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:{REPOSITORY}/.tools/bin")
+SSHD = SSHD and os.path.realpath(SSHD)
+# As root it wants an account and a folder that only its package makes. These stay its own.
+PRIVATE_ACCOUNT = """
+    (cat /etc/passwd; echo sshd:x:65533:65533::/run/sshd:/bin/false) > "$1.$$"
+    mount --bind "$1.$$" /etc/passwd && mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd
+    shift; exec "$@"
+"""
 
 
 class Sshd:
@@ -33,10 +43,13 @@ class Sshd:
             f"AuthorizedKeysFile {folder}/user.pub\nStrictModes no\nPasswordAuthentication no\n"
             f"Subsystem sftp internal-sftp\nSetEnv {variables}\n"
         )
-        if os.geteuid() == 0:
-            os.makedirs("/run/sshd", exist_ok=True)
-        sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin")
         options = ["-D", "-f", folder / f"{name}.conf", "-E", folder / f"{name}.log"]
-        self.process = subprocess.Popen([*prefix, sshd, *options], env=world.env)
-        world.children.append(self.process)  # it overwrites the environment that would mark it
+        # Newer releases run each session in a program of its own, which may not be installed.
+        for helper in Path(SSHD).parents[1].glob("lib/openssh/*"):
+            if helper.name in ("sshd-session", "sshd-auth"):
+                options += ["-o", f"{helper.name.replace('-', '')}path={helper}"]
+        private = ["unshare", "--mount", "sh", "-c", PRIVATE_ACCOUNT, "sh", folder / "passwd"]
+        self.process = world.popen(
+            [*prefix, *(private if os.geteuid() == 0 else ()), SSHD, *options]
+        )
         until((folder / f"{name}.pid").exists)

@@ -8,6 +8,11 @@ import shutil
 import pytest
 from trio_websocket import open_websocket_url
 
+UPGRADE = (
+    b"GET /api/link HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+    b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+)
+
 
 class Dashboard:
     def __init__(self, world):
@@ -30,7 +35,8 @@ class Dashboard:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         data = json.dumps(body) if isinstance(body, dict) else body
         connection.request(*line.split(), data, {k: v for k, v in given.items() if v is not None})
-        return connection.getresponse()
+        self.world.closing.callback(connection.close)
+        return self.world.closing.enter_context(connection.getresponse())
 
     def ask(self, line, body=None, **headers):
         response = self.request(line, body, **headers)

@@ -7,18 +7,38 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
-from contextlib import closing, suppress
+import venv
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import psutil
 
 from cafleet.agents import AGENTS
 from cafleet.demo import standin
+from cafleet.store import doorbell
 
 REPOSITORY = Path(__file__).parents[2]
 CAFLEET = Path(sys.executable).with_name("cafleet")
+SABOTEUR = Path(__file__).parent / "saboteur"
+TEAM = """\
+name = "café"
+[director]
+coding_agent = "claude"
+
+[[member]]
+name = "alice"
+description = "Écrit {le} code"
+prompt = '''Line one,
+line two.'''
+
+[[member]]
+name = "bob"
+coding_agent = "codex"
+worktree = true
+"""
 
 
 def until(check, seconds=15):
@@ -28,6 +48,18 @@ def until(check, seconds=15):
         assert time.monotonic() < deadline, f"never came true; last value: {value!r}"
         time.sleep(0.02)
     return value
+
+
+def install_elsewhere(folder, source, entry_points):
+    """Another installation: a Python of its own, a source tree, and this one's libraries."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    (packages / "paths.pth").write_text(f"{source}\n{sysconfig.get_path('purelib')}\n")
+    for name, module in entry_points.items():
+        script = folder / "bin" / name
+        script.write_text(f"#!{folder}/bin/python\nfrom {module} import main\nmain()\n")
+        script.chmod(0o755)
+    return folder / "bin/cafleet"
 
 
 class World:
@@ -51,18 +83,33 @@ class World:
         }
         self.prefix, self.server_prefix = [], []
         self.children = []
+        self.closing = ExitStack()
+        self.expects_tracebacks = False
 
     def close(self):
         """End every process that this world started, which all carry its mark."""
         for child in self.children:
             with suppress(psutil.Error):
-                for process in (*psutil.Process(child.pid).children(recursive=True), child):
-                    process.kill()
+                if child.poll() is None:
+                    for process in (*psutil.Process(child.pid).children(recursive=True), child):
+                        process.kill()
         for _ in range(2):
             for process in self.processes():
                 with suppress(psutil.Error):
                     process.kill()
+        self.closing.close()
+        while self.children:
+            with suppress(OSError), self.children.pop():  # which closes its pipes
+                pass
         shutil.rmtree(self.root, ignore_errors=True)
+
+    def popen(self, argv, **options):
+        """A process that ends with this world."""
+        self.children.append(subprocess.Popen(argv, **{"env": self.env} | options))
+        return self.children[-1]
+
+    def log(self):
+        return "".join(path.read_text() for path in self.home.glob(".local/state/cafleet/*.log"))
 
     def processes(self, containing=""):
         found = []
@@ -85,11 +132,12 @@ class World:
         done = subprocess.run(argv, input=data, capture_output=True, timeout=120, **options)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
+        assert "internal error" not in done.stderr, self.log()
         return done
 
     def start(self, *arguments, env=None, cwd=None, **streams):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        return subprocess.Popen(
+        return self.popen(
             [*self.prefix, self.command, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             text=True,
@@ -104,6 +152,9 @@ class World:
 
     def json(self, *arguments, **options):
         return json.loads(self.ok(*arguments, "--json", **options))
+
+    def up(self, *options, **more):
+        return self.json("up", *options, "--detach", **more)
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.database, timeout=10)) as db, db:
@@ -170,7 +221,7 @@ class World:
         """A member that has reached its prompt, with its actor listening."""
         member = self.create(*options, **more)
         member.reaches("idle")
-        until(member.has_bell)
+        until(member.has_actor)
         return member
 
     def send(self, recipient, text, sender=1, **options):
@@ -214,11 +265,16 @@ class Member:
         self.keys("-l", text)
         until(lambda: text in self.screen())
 
-    def has_bell(self):
-        return any(Path(f"{self.world.database}.bells").glob(f"actor-{self.id}.*"))
+    def has_actor(self):
+        return bool(doorbell.with_listeners(str(self.world.database), {doorbell.delivery(self.id)}))
+
+    def life(self):
+        """The states that its member machine has stored."""
+        events = self.world.json("member", "events", self.id)
+        return [event["state"] for event in events if event["machine"] == "member"]
 
     def actor(self):
-        ending = f"resident {self.world.database} {self.id}"
+        ending = f"actors.member {self.world.database} {self.id}"
         found = [p for p in self.world.processes(ending) if p.cmdline()[-1] == str(self.id)]
         return found[0] if found else None
 

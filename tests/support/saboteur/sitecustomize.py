@@ -33,28 +33,43 @@ def sabotage():
 
         return raising
 
+    def signalled_midway(effect):
+        """The signal comes at the effect's first wait, such as inside a call to tmux or git."""
+
+        def start():
+            trio.lowlevel.current_trio_token().run_sync_soon(os.kill, os.getpid(), signal.SIGTERM)
+            return effect()
+
+        return start
+
     async def perform_with_fault(actor, state):
-        fault, order = None, {}
+        fault, order, name = None, {}, str(state)
         with suppress(FileNotFoundError):
             order = json.loads(ARMED.read_text())
-            if [actor.table.name, state.name] == order["where"]:
+            if [actor.table.name, name] == order["where"]:
                 ARMED.rename(ARMED.with_name("fired"))  # only one process can
                 fault = order["fault"]
         with ExitStack() as patches:
-            if state.name == order.get("after_failing"):
-                patches.enter_context(patch.object(actor, state.name, fail(CafleetError)))
-            if order.get("where") == ["member", "parked"]:
+            if name == order.get("after_failing"):
+                patches.enter_context(patch.object(actor, name, fail(CafleetError)))
+            if order.get("where") == ["delivery", "parked"]:
                 actor.holds = 50
             if fault in ("SIGTERM", "SIGKILL"):
                 os.kill(os.getpid(), getattr(signal, fault))
+            elif fault == "midway":
+                midway = signalled_midway(getattr(actor, name))
+                patches.enter_context(patch.object(actor, name, midway))
             elif fault == "multiplexer":
                 patches.enter_context(patch.object(Tmux, "run", lose_reply))
             elif fault == "database":
                 patches.enter_context(patch.object(Database, "each", fail(StorageError)))
-            elif fault == "hang":
-                patches.enter_context(patch.object(actor, state.name, trio.sleep_forever))
-                state = state._replace(deadline=0.05)
+            if fault in ("multiplexer", "database"):  # a state that waits does not keep it for long
+                trio.lowlevel.spawn_system_task(lift, patches)
             return await perform(actor, state)
+
+    async def lift(patches):
+        await trio.sleep(0.5)
+        patches.close()
 
     Actor._perform = perform_with_fault
 
@@ -72,8 +87,8 @@ def kill_at(step):
 
 
 if "KILL_AT" in os.environ:
-    kill_at(int(os.environ["KILL_AT"]))
-elif any(word.endswith((".resident", "/capown")) for word in sys.orig_argv) or (
+    kill_at(int(os.environ.pop("KILL_AT")))
+elif any(word.endswith(("actors.member", "actors.link", "/capown")) for word in sys.orig_argv) or (
     ARMED.exists() and any(word.endswith("/cafleet") for word in sys.orig_argv)
 ):
     sabotage()

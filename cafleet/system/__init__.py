@@ -1,0 +1,1 @@
+"""The operating system: processes, files, locks, git, ssh and the event loop."""

@@ -1,0 +1,34 @@
+"""`./dev edges`: remove each edge of each machine in turn, and see that a test fails.
+
+The edge is taken out of the finished table, so the table's own checks get no chance to object.
+"""
+
+import os
+import sys
+
+import pytest
+
+from cafleet.actors import runner
+from tests.support import edges
+
+QUIETLY = ["-q", "-x", "-p", "no:cacheprovider", "--timeout", "20"]
+
+
+def is_missed(name):
+    """Whether the tests that fire an edge still pass without it."""
+    if not (child := os.fork()):
+        table, edge = edges.every_edge()[name]
+        table.edges = tuple(other for other in table.edges if other != edge)
+        runner._machine.cache_clear()
+        runner._returnable.cache_clear()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os._exit(pytest.main([*QUIETLY, *edges.fired_by[name]]))
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != pytest.ExitCode.TESTS_FAILED
+
+
+if __name__ == "__main__":
+    if pytest.main([*QUIETLY, "--every-edge", "tests/machines"]):
+        sys.exit("the tests fail as they are")
+    missed = list(filter(is_missed, edges.every_edge()))
+    print(*missed, f"{len(missed)} of {len(edges.every_edge())} removals went unnoticed", sep="\n")
+    sys.exit(bool(missed))
