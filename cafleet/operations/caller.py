@@ -6,10 +6,11 @@ role's verbs, as itself. A Director may run any verb, in its own fleets. The per
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from cafleet import settings
-from cafleet.errors import AccessError
+from cafleet.errors import AccessError, CafleetError
 from cafleet.operations import guards
 from cafleet.roles import UNASKED_VERBS, Role
 from cafleet.store import members
@@ -54,7 +55,9 @@ class Caller:
         matches = [(entry, found) for entry in _entries(token) if (found := entry.file.read())]
         if not matches:
             return cls(Role.MEMBER, readable=()) if token else cls()
-        database = os.path.realpath(settings.database_path())
+        database = None
+        with suppress(CafleetError):  # whatever opens the database reports that
+            database = os.path.realpath(settings.database_path())
         # Any process can show a token, so of all that match, the least entitled counts.
         for entry, found in matches:
             if found.role is not Role.DIRECTOR:
@@ -110,7 +113,7 @@ class Caller:
 
 def _entries(token: str | None) -> list[Entry]:
     """The entries that this process matches: by descent first, and then by token."""
-    if not (entries := list(callers.entries())):
+    if not os.environ.get("HOME") or not (entries := list(callers.entries())):
         return []
     ancestors = {process.pid: process for process in lineage(os.getpid())}
     by_descent = [e for e in entries if e.process.is_same(ancestors.get(e.process.pid))]

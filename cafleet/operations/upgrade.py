@@ -71,7 +71,7 @@ def _actors_and_links(database: str) -> list[psutil.Process]:
 
 async def _resume(db: Database, fleet_id: int, say: Callable[[str], None]) -> None:
     """Give a running fleet its actors, its links and its built-in monitor back."""
-    roster = [m for m in members.roster(db, fleet_id) if bindings.load(db, m.member_id)]
+    roster = members.roster(db, fleet_id)
     observations = await observation.look_at_all(db, roster)
     agents_running = [
         seen

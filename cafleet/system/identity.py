@@ -57,6 +57,8 @@ if sys.platform == "linux":
                 fields = file.read().rpartition(b")")[2].split()
         except OSError:
             return None
+        if fields[0] == b"Z":  # it has ended, and nobody has asked how
+            return None
         return int(fields[19]) / os.sysconf("SC_CLK_TCK"), int(fields[1])
 
 else:

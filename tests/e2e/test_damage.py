@@ -41,8 +41,8 @@ def test_a_record_that_can_be_made_again_is(user, content):
     for path in (path for name in REBUILT for path in records(user, f"{name}.json")):
         path.write_text(content)
     user.env |= {"TMUX": f"{user.socket},1,0", "TMUX_PANE": "%0"}
-    panes = user.panes()
-    assert (user.up()["fleet_id"], user.panes()) == (1, panes)
+    agents = agents_of(user, 1, 2, 3)
+    assert (user.up()["fleet_id"], len(user.panes()), all(map(alive, agents))) == (1, 4, True)
     user.send(2, "hello")
     until(user.member(2).lines)
     user.ok("member", "delete", "bob")
@@ -134,4 +134,4 @@ def test_running_members_follow_cafleet_to_another_path(user):
     user.command = ours
     assert [row["state"] for row in user.json("fleet", "status", 1)] == [*["idle"] * 3, "working"]
     assert "YOUR MEMBER ID: 2" in subprocess.check_output(["cafleet", "whoami"], env=env, text=True)
-    assert not user.processes(str(first))
+    assert not user.run_by(first)

@@ -63,6 +63,7 @@ def test_whoami_needs_no_ids(world, alice):
     sandboxed = alice.started()["env"] | {"TMUX": None}
     assert world.json("whoami", env=sandboxed)["member_id"] == alice.id
     world.kill_tmux()
+    until(lambda: not world.processes("puppet.py"))
     world.start_tmux()
     assert "not the pane of any active member" in world.run("whoami").stderr
 

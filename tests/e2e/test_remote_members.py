@@ -168,7 +168,8 @@ def test_up_rejoins_an_agent_that_outlived_its_home(bare, network):
     until(lambda: agent.bodies() == ["meanwhile"])
     assert agent.started()["pid"] == pid
     bare.ok("member", "restart", agent.id)
-    until(lambda: agent.started()["pid"] != pid)
+    agent.pane = "%1"
+    assert agent.started()["pid"] != pid
     bare.member(agent.id, 2).reaches("idle")
     agent.behave(exit=True)
     assert "(bob) has exited: its agent on far has ended" in bare.ok("message", "wait", 2)

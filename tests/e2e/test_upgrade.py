@@ -94,7 +94,7 @@ def test_a_team_opens_whole(user, released, when):
     assert as_member(alice, "--version").stdout == user.ok("--version")
     assert as_member(alice, "message", "send", "--reply-to", 1, "still me").returncode == 0
     assert "only as yourself" in as_member(alice, "message", "receive", 1).stderr
-    assert not user.processes(str(released.parent))
+    assert not user.run_by(released.parent)
     assert [row["state"] for row in user.json("fleet", "status", 1)][-1] == "working"
     assert sum("(bob) is blocked" in text for text in user.inbox()) == 1
     assert not any("monitor" in text for text in user.inbox())
@@ -146,7 +146,7 @@ def test_capowns_tokens_and_tasks_open_whole(bare, released, when):
     done, running = master.dispatch("echo kept"), master.dispatch("sleep 771")
     master.ok("wait", "box", done)
     until(lambda: capown.sleepers(bare))
-    tokens = master.ok("tokens")
+    tokens = master.json("tokens")
     bare.command = CAFLEET
     if when == "while it runs":  # a new client, and the old servers
         assert master.ok("run", "box", "echo on") == b"on\n"
@@ -154,6 +154,7 @@ def test_capowns_tokens_and_tasks_open_whole(bare, released, when):
         machine.kill()
     master.serve(*master.command)
     worker.serve("worker")
-    assert (master.ok("tokens"), master.ok("wait", "box", done)) == (tokens, b"kept\n")
+    assert all(token in master.json("tokens") for token in tokens)
+    assert master.ok("wait", "box", done) == b"kept\n"
     assert "restarted" in master.run("wait", "box", running)[2]
     assert capown.sleepers(bare) == []

@@ -47,7 +47,7 @@ class FakePane(Quirky):
         self.process.communicate()
 
     def view(self, history=0):
-        height = HEIGHT // len(self.server.window(self.window)) - 1
+        height = HEIGHT // min(4, len(self.server.window(self.window))) - 1
         rows, cursor = super().screen(WIDTH, height)
         rows = [""] * height if self.quirks.get("blank") else rows
         ansi = "\n".join([*(self.scrollback[-history:] if history else ()), *rows])
@@ -150,7 +150,8 @@ class FakeMultiplexer(Multiplexer):
     async def open(self, near, group, argv):
         server = await self._server("open")
         for window in (near.window, *(w for w, owner in server.groups.items() if owner == group)):
-            fits = HEIGHT // (len(server.window(window)) + 1) > MIN_HEIGHT
+            across = 1 if window == near.window else 2
+            fits = HEIGHT * across // (len(server.window(window)) + 1) > MIN_HEIGHT
             if fits and window not in server.zoomed:
                 return server.add(argv, window).view().location
         pane = server.add(argv)

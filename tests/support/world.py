@@ -120,6 +120,10 @@ class World:
                     found.append(process)
         return found
 
+    def run_by(self, installation):
+        """The processes whose program lies in a folder."""
+        return [p for p in self.processes() if "".join(p.cmdline()).startswith(str(installation))]
+
     def _options(self, env, cwd):
         merged = {k: str(v) for k, v in (self.env | (env or {})).items() if v is not None}
         return {"env": merged, "cwd": cwd or self.project}
