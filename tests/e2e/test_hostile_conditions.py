@@ -64,7 +64,7 @@ def test_a_full_disk(small_disk, world):
 def test_a_read_only_folder(small_disk, world):
     world.send(1, "before")
     world.member(1).kill_actor()  # a file that is open for writing keeps its disk writable
-    small_disk("mount -o remount,ro,bind ~/.local")
+    until(lambda: small_disk("mount -o remount,ro,bind ~/.local").returncode == 0)
     done = world.run(*SEND, 1, "during")
     assert (done.returncode, f"cannot write the database at '{world.database}'" in done.stderr) == (
         1,
