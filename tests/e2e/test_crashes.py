@@ -56,6 +56,8 @@ class Trial:
 
     def living(self, alice):
         """A new actor goes on from the state that the last one stored."""
+        # A spare actor that is still starting would take over, and store a state of its own.
+        until(lambda: len(self.world.processes("cafleet.actors.member")) <= 1)
         alice.kill_actor()
         sql = "INSERT INTO side_events VALUES (NULL, ?, '', 'member', '', '', ?, NULL)"
         self.world.sql(sql, alice.id, self.state)

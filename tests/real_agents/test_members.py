@@ -1,6 +1,7 @@
 """The real Claude Code, Codex and opencode, on a scripted model."""
 
 import json
+import os
 
 import pytest
 
@@ -98,10 +99,13 @@ def test_a_message_during_a_streaming_answer_aborts_nothing(bare, model, real):
 
 
 def test_a_message_during_a_tool_call_aborts_nothing(bare, model, real):
-    bare.send(real, model.cue(run="cafleet message wait 1 --timeout 100"))
-    until(lambda: list(bare.database.parent.glob("*.bells/inbox-1.*")), 60)
-    assert bare.send(real, "sent meanwhile")["notification_sent"]
-    bare.send(1, "the tool ran to its end")
+    os.mkfifo(gate := bare.project / "gate")
+    bare.ok("member", "grant", real.id, "--allow", "cat *")
+    real.reaches("idle")
+    bare.send(real, model.cue(run="cat gate"))
+    with gate.open("w") as tool:  # which opens once the command runs
+        assert bare.send(real, "sent meanwhile")["notification_sent"]
+        tool.write("the tool ran to its end")
     assert model.heard("sent meanwhile") == 1
     assert model.heard("the tool ran to its end") == 1
 
