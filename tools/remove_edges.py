@@ -9,12 +9,11 @@ import sys
 import pytest
 
 from cafleet.actors import runner
-from tests.support import edges
 
 QUIETLY = ["-q", "-x", "-p", "no:cacheprovider", "--timeout", "20"]
 
 
-def is_missed(name):
+def is_missed(edges, name):
     """Whether the tests that fire an edge still pass without it."""
     if not (child := os.fork()):
         table, edge = edges.every_edge()[name]
@@ -29,6 +28,8 @@ def is_missed(name):
 if __name__ == "__main__":
     if pytest.main([*QUIETLY, "--every-edge", "tests/machines"]):
         sys.exit("the tests fail as they are")
-    missed = list(filter(is_missed, edges.every_edge()))
-    print(*missed, f"{len(missed)} of {len(edges.every_edge())} removals went unnoticed", sep="\n")
+    plugin = sys.modules["tests.support.edges"]  # which pytest has to be the first to import
+    names = list(plugin.every_edge())
+    missed = [name for name in names if is_missed(plugin, name)]
+    print(*missed, f"{len(missed)} of {len(names)} removals went unnoticed", sep="\n")
     sys.exit(bool(missed))

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+import trio
+
 from cafleet import panes
 from cafleet.actors.runner import Actor
 from cafleet.errors import CafleetError, DeadlineError
@@ -28,6 +30,7 @@ from cafleet.store.private import hosts, project
 from cafleet.store.private.member import Grants, MemberSpec, Notice, StartMode, folder_of
 from cafleet.store.records import Member
 from cafleet.system import log
+from cafleet.system.backoff import Backoff
 from cafleet.system.concurrency import acquire
 
 SPLITTABLE_ROWS = 4
@@ -55,10 +58,12 @@ class Restart(Actor, table=RESTART):
         *,
         site: Site | None = None,
         grants: Grants | None = None,
+        awaited: bool = False,
     ) -> None:
         super().__init__(f"member {member.member_id}")
         self.db, self.member, self.spec, self.mode = db, member, spec, mode
-        self.site, self.grants = site, grants
+        self.site, self.grants, self.awaited = site, grants, awaited
+        self._earlier_grants = Grants()
         self.member_id = member.member_id
         self.folder = folder_of(db.real_path, self.member_id)
         self.lock = self.folder.lock("restart.lock")
@@ -76,7 +81,7 @@ class Restart(Actor, table=RESTART):
             self.leave_trail(self.folder)
             member = members.active(self.db, self.member_id)
             return Restarted(member=member, resumed=self._prepared.resumes)
-        state, fault = next(iter(self.faults.items()))
+        state, fault = next(item for item in self.faults.items() if item[0] is not State.TIDYING)
         if state is State.LOCKING and isinstance(fault, DeadlineError):
             raise CafleetError(
                 f"member {self.member_id}'s pane remained busy; it was not restarted."
@@ -142,6 +147,7 @@ class Restart(Actor, table=RESTART):
             attempts.notify_again(db, self.member_id)
         await launching.place(db, self._prepared, self._location)
         if self.grants:
+            self._earlier_grants = self.folder.grants.read() or Grants()
             self.folder.grants.write(self.grants)
         self.lock.discard()
         if self.pane_lock:
@@ -152,6 +158,23 @@ class Restart(Actor, table=RESTART):
         if self._closed:
             await panes.owner(self._closed.pane).tidy(self._closed)
         return Trigger.TIDIED
+
+    async def confirming(self) -> Literal[Trigger.CONFIRMED]:
+        pauses, member = Backoff(0.02, 0.25, factor=1.5), members.active(self.db, self.member_id)
+        while True:
+            (seen,) = (await observation.look_at_all(self.db, [member])).values()
+            if seen.is_lost:
+                raise CafleetError(
+                    f"{member.name} (member {self.member_id}) did not stay up: {seen.detail}"
+                )
+            if seen.has_started:
+                return Trigger.CONFIRMED
+            await trio.sleep(pauses.next())
+
+    def revoking(self) -> Literal[Trigger.REVOKED]:
+        if self.grants:
+            self.folder.grants.write(self._earlier_grants)
+        return Trigger.REVOKED
 
     async def killing(self) -> Literal[Trigger.KILLED]:
         assert self._location
@@ -164,6 +187,9 @@ class Restart(Actor, table=RESTART):
         if self.pane_lock:
             self.pane_lock.release()
         return Trigger.RELEASED
+
+    def is_awaited(self) -> bool:
+        return self.awaited
 
     def has_worktree(self) -> bool:
         return project.worktree_file(self.db.real_path, self.member_id).exists()

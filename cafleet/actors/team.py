@@ -109,11 +109,19 @@ class Team(Actor, table=TEAM):
         if known.folder != place.folder:
             await teams.follow_move(db, self.fleet_id, known.folder, place.folder)
             await self.say(f"The project has moved from {known.folder}. Restart members that run.")
+        else:
+            teams.check_in_place(db, known)
+        if not self.file.exists and any(map(self._is_from_file, members.roster(db, self.fleet_id))):
+            await self.say(f"{place.file} is missing. If it was renamed, run: cafleet up FILE")
         self.records.project.write(known._replace(team_file=place.file).seen_at(place.folder))
         on_roster = {member.member_id for member in members.roster(db, self.fleet_id)}
         await self._remove_remains(keep=on_roster | await self._still_running(but=on_roster))
         fleet = fleets.find(db, self.fleet_id)
         return Trigger.FOUND if fleet and not fleet.deleted_at else Trigger.ABSENT
+
+    def _is_from_file(self, member: Member) -> bool:
+        spec = specs.load(self.db, self.fleet_id, member.member_id)
+        return bool(spec and spec.in_team_file and spec.role is Role.MEMBER)
 
     def _check_unrecorded(self) -> None:
         """Refuse to start a second team beside agents whose records have been deleted."""
@@ -249,8 +257,7 @@ class Team(Actor, table=TEAM):
     def _is_up(self, seen: Observation) -> bool:
         if seen.binding and seen.binding.occupant is Occupant.SUPERVISOR:
             return monitors.is_listening(self.db, self.fleet_id)
-        is_unseen = seen.activity is Activity.UNKNOWN and seen.progress is None
-        return seen.activity is not Activity.STARTING and not is_unseen
+        return seen.has_started
 
     def _judge_slow_starters(self) -> None:
         """Report those that cannot be seen. One that is only slow to draw is running."""

@@ -20,10 +20,12 @@ class State(States):
     STOPPING = Step("close the old pane, and end what it left running", deadline=10, defers=True)
     PLACING = Step("bind the new pane, and let the agent start", deadline=10, defers=True)
     TIDYING = Step("even out the panes", deadline=2, defers=True)
+    CONFIRMING = Step("see that the new agent stays up", deadline=10)
     KILLING = Step("close the new pane", deadline=5, defers=True)
     RELEASING = Step("give the locks back", defers=True)
+    REVOKING = Step("take back what was granted", defers=True)
     RESTARTED = Step("the new agent is starting", final=True)
-    ABANDONED = Step("no new agent was started, and nothing was granted", final=True)
+    ABANDONED = Step("no new agent runs, and nothing was granted", final=True)
 
 
 class Trigger(StrEnum):
@@ -37,14 +39,17 @@ class Trigger(StrEnum):
     STOPPED = auto()
     PLACED = auto()
     TIDIED = auto()
+    CONFIRMED = auto()
     KILLED = auto()
     RELEASED = auto()
+    REVOKED = auto()
 
 
 class Guard(StrEnum):
     """What an edge can depend on."""
 
     HAS_WORKTREE = "it has a worktree"
+    IS_AWAITED = "its caller does not watch the start itself"
 
 
 ERRORS = (FAILED, TIMEOUT)
@@ -62,7 +67,11 @@ RESTART = Table(
         *on(State.LAUNCHING, Trigger.LAUNCHED, State.STOPPING),
         *on(State.STOPPING, Trigger.STOPPED, State.PLACING),
         *on(State.PLACING, Trigger.PLACED, State.TIDYING),
+        *on(State.TIDYING, (Trigger.TIDIED, *ERRORS), State.CONFIRMING, Guard.IS_AWAITED),
         *on(State.TIDYING, (Trigger.TIDIED, *ERRORS), State.RESTARTED),
+        *on(State.CONFIRMING, (Trigger.CONFIRMED, TIMEOUT, TERMINATED), State.RESTARTED),
+        *on(State.CONFIRMING, FAILED, State.REVOKING),
+        *on(State.REVOKING, (Trigger.REVOKED, FAILED), State.ABANDONED),
         # Rollback
         *on(State.LOCKING, (*ERRORS, TERMINATED), State.RELEASING),
         *on((State.RESTORING, State.SPLITTING), ERRORS, State.RELEASING),

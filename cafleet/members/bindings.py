@@ -6,6 +6,7 @@ the private folder, and names one pane for all time.
 
 import os
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -35,6 +36,16 @@ def agent_process(db: Database, binding: Binding) -> ProcessIdentity | None:
     """The agent's own process, once it has been seen to have the pane's terminal."""
     noted = folder_of(db.real_path, binding.member_id).agent_process.read()
     return noted.process if noted and noted.pane == binding.pane else None
+
+
+def working_folder(db: Database, member_id: int) -> str | None:
+    """Where a member's agent runs, under the name that this folder has now."""
+    binding = load(db, member_id)
+    known = binding and agent_process(db, binding)
+    process = known and processes.find(known)
+    with suppress(psutil.Error):
+        return process.cwd() if process and os.path.isdir(process.cwd()) else None
+    return None
 
 
 def note_agent_process(db: Database, binding: Binding, process: ProcessIdentity) -> None:

@@ -48,6 +48,12 @@ class Observation(NamedTuple):
         """Whether the agent is no longer there."""
         return self.activity.is_lost
 
+    @property
+    def has_started(self) -> bool:
+        """Whether the agent has been seen to get past its start-up."""
+        is_unseen = self.activity is Activity.UNKNOWN and self.progress is None
+        return self.activity is not Activity.STARTING and not is_unseen
+
 
 UNBOUND = Observation(Activity.GONE, "its agent is not in the pane that its placement names")
 _last_read: dict[int, tuple[object, Reading]] = {}

@@ -69,11 +69,19 @@ def _out_of_worktree(database: str, path: str) -> str:
 
 
 def _search_path(here: str) -> list[str]:
-    """A folder and those above it: to the top of its checkout, or else to just below home."""
-    if repository_root(here):
-        return up_to_repository_root(here)
+    """A folder and those above it: to the top of its project, or else to just below home."""
+    if root := repository_root(here):
+        above = _search_path(os.path.dirname(root)) if _is_submodule(root) else []
+        return [*up_to_repository_root(here), *above]
     too_high = upwards(os.path.realpath(settings.home()))
     return [here, *(folder for folder in upwards(here)[1:] if folder not in too_high)]
+
+
+def _is_submodule(root: str) -> bool:
+    """git keeps a submodule's repository under `modules` in that of its parent."""
+    with suppress(OSError), open(os.path.join(root, ".git"), "rb") as pointer:
+        return b"/modules/" in pointer.readline() and root != "/"
+    return False
 
 
 def _has_moved_to(database: str, known: Project, folder: str) -> bool:

@@ -1,13 +1,16 @@
 """Comparing a team's file and folder with the members that it has."""
 
+import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cafleet.errors import CafleetError
 from cafleet.members import bindings, projects, specs, worktrees
 from cafleet.members.teamfile import TeamFile
 from cafleet.roles import Role
 from cafleet.store.connection import Database
 from cafleet.store.private.member import MemberSpec, folder_of
+from cafleet.store.private.project import Project
 
 FIXED_KEYS = ("agent", "cwd", "worktree", "host")
 
@@ -45,6 +48,19 @@ def compare(team: TeamFile, existing: Mapping[int, MemberSpec]) -> Difference:
             remarks.append(f"{who} changes at its next start: cafleet member restart {member_id}")
     missing = [spec for spec in wanted.values() if spec.role is Role.MEMBER]
     return Difference(missing=missing, edited=edits, remarks=remarks)
+
+
+def check_in_place(db: Database, known: Project) -> None:
+    """Fail if a fleet's folder has been renamed, whether or not another has taken its name."""
+    launched = bindings.launched_in(db, known.fleet_id).items()
+    directors = (member_id for member_id, role in launched if role is Role.DIRECTOR)
+    now = next(filter(None, (bindings.working_folder(db, one) for one in directors)), None)
+    is_replaced = now and os.stat(now).st_ino == known.inode and now != known.folder
+    if is_replaced or not os.path.isdir(known.folder):
+        raise CafleetError(
+            f"the project of fleet {known.fleet_id} is no longer at {known.folder}; first run"
+            f" 'cafleet up' in {now or 'the folder that it has become'}"
+        )
 
 
 async def follow_move(db: Database, fleet_id: int, old: str, new: str) -> None:

@@ -10,7 +10,7 @@ from cafleet.members.verdicts import Verdict
 from cafleet.operations import names
 from cafleet.operations.caller import Caller
 from cafleet.operations.names import MemberRef
-from cafleet.store import doorbell, messages, replica
+from cafleet.store import doorbell, members, messages, replica
 from cafleet.store.connection import Database
 from cafleet.store.records import Message
 from cafleet.text import plural
@@ -47,6 +47,11 @@ def reply(caller: Caller, message_id: int, text: str) -> Sent:
     if caller.role and answered.to_member_id not in caller.member_ids:
         whose = "your own" if answered.from_member_id in caller.member_ids else "not for you"
         raise AccessError(f"message {message_id} is {whose}; reply only to one that you were sent")
+    sender = None if caller.role else members.find_active(caller.db, answered.from_member_id)
+    if sender and sender.fleet_id not in names.nearby_fleets(caller):
+        raise AccessError(
+            f"message {message_id} is of fleet {sender.fleet_id}, and this folder has another"
+        )
     return _send(caller.db, answered.to_member_id, answered.from_member_id, text, message_id)
 
 

@@ -23,7 +23,7 @@ def resolve(
     """
     if isinstance(ref, int):
         return ref
-    fleet_ids = [fleet_id] if fleet_id is not None else caller.fleet_ids or _nearby_fleets(caller)
+    fleet_ids = [fleet_id] if fleet_id is not None else caller.fleet_ids or nearby_fleets(caller)
     everyone = members.of_fleets(caller.db, fleet_ids)
     found = _named(ref, [member for member in everyone if member.is_active])
     if not (found := found or (_named(ref, everyone) if deleted else [])):
@@ -77,7 +77,8 @@ def _named(name: str, candidates: list[Member]) -> list[Member]:
     return [member for member in candidates if member.name.casefold() == name.casefold()]
 
 
-def _nearby_fleets(caller: Caller) -> Collection[int]:
+def nearby_fleets(caller: Caller) -> Collection[int]:
+    """The fleets of the current folder, or all of them where it has none."""
     from cafleet.members import projects
 
     live = {fleet.fleet_id for fleet in fleets.listing(caller.db)}

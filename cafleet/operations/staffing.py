@@ -109,7 +109,7 @@ async def restart(caller: Caller, ref: MemberRef, *, fresh: bool = False) -> Res
         and (await observation.look_at_all(db, [member]))[member.member_id].is_lost
     ):
         mode = StartMode.REJOIN
-    return await Restart(db, member, spec, mode).restart()
+    return await Restart(db, member, spec, mode, awaited=True).restart()
 
 
 async def grant(
@@ -124,4 +124,4 @@ async def grant(
         allow=tuple(sorted({*before.allow, *allow})), dirs=tuple(sorted({*before.dirs, *dirs}))
     )
     await launching.check_startable(specs.with_grants(spec, grants)._replace(worktree=False))
-    return await Restart(db, member, spec, StartMode.RESUME, grants=grants).restart()
+    return await Restart(db, member, spec, StartMode.RESUME, grants=grants, awaited=True).restart()

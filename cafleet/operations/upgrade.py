@@ -6,15 +6,18 @@ they have stopped, their records are converted and this installation's take thei
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import trio
 
 from cafleet.actors.restart import Restart
 from cafleet.errors import CafleetError
+from cafleet.machines.delivery import DELIVERY
+from cafleet.machines.member import MEMBER
 from cafleet.members import alerts, bindings, commands, observation, projects, specs, status
 from cafleet.members.waiting import writing
-from cafleet.store import fleets, members, monitors
+from cafleet.store import events, fleets, members, monitors
 from cafleet.store.connection import Database
 from cafleet.store.private import migration
 from cafleet.store.private.database import DatabaseFolder
@@ -33,7 +36,9 @@ async def take_over(db: Database, say: Callable[[str], None]) -> None:
         fleet_ids = [fleet.fleet_id for fleet in fleets.listing(db)]
         await _stop_loops(db, fleet_ids, say)
         await processes.end(_actors_and_links(db.real_path), grace=STOP_SECONDS)
-        migration.migrate(db, projects.team_key)
+        migration.migrate(db, projects.team_key, partial(bindings.working_folder, db))
+        async with writing(db):
+            events.rename_machine(db, MEMBER.name, DELIVERY.name, keeping=map(str, MEMBER.states))
         for member_id in folder.members.numbers():
             if (binding := bindings.load(db, member_id)) and binding.token:
                 commands.write_cafleet_script(folder_of(db.real_path, member_id))

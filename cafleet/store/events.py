@@ -1,5 +1,7 @@
 """Each member's recent transitions."""
 
+import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cafleet.store.connection import Database
@@ -32,6 +34,18 @@ def record(db: Database, member_id: int, event: Event) -> None:
                    ORDER BY event_id DESC LIMIT 1 OFFSET ?3)""",
             *(member_id, event.machine, KEPT),
         )
+
+
+def rename_machine(db: Database, old: str, new: str, *, keeping: Iterable[str]) -> None:
+    """Refile what an earlier release's actors wrote as they stopped, after the tables' migration.
+
+    `keeping` are the states of the machine that has the old name now.
+    """
+    db.run(
+        """UPDATE side_events SET machine = ? WHERE machine = ?
+           AND state NOT IN (SELECT value FROM json_each(?))""",
+        *(new, old, json.dumps(list(keeping))),
+    )
 
 
 def recent(db: Database, member_id: int) -> list[Event]:

@@ -103,9 +103,8 @@ class Trial:
             self.world.ok("member", "delete", member["member_id"])
 
     def restarting(self, alice):
-        with self.armed(
-            after_failing="launching" if self.state in ("killing", "releasing") else None
-        ):
+        before = {"killing": "launching", "releasing": "launching", "revoking": "confirming"}
+        with self.armed(after_failing=before.get(self.state)):
             self.world.run("member", "restart", alice.id)
         # Between the old agent's end and the new one's start, only a signal can be waited out.
         is_exposed = self.state in ("stopping", "placing") and self.fault not in SIGNALS

@@ -132,6 +132,8 @@ def test_running_members_follow_cafleet_to_another_path(user):
     shutil.rmtree(first)
     until(lambda: "to attend to" in monitor.screen())
     user.command = ours
-    assert [row["state"] for row in user.json("fleet", "status", 1)] == [*["idle"] * 3, "working"]
+    assert user.json("fleet", "status", 1)[3]["state"] == "working"
+    for member_id in (1, 2, 3):  # each draws again, since the monitor's new pane has resized it
+        assert user.member(member_id).reaches("idle")["detail"] == "at its prompt"
     assert "YOUR MEMBER ID: 2" in subprocess.check_output(["cafleet", "whoami"], env=env, text=True)
     assert not user.run_by(first)

@@ -222,9 +222,16 @@ def rename_project(world):
     return world.project
 
 
+def submodule(world):
+    world.git("clone", "-q", world.project, library := world.home / "library")
+    world.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", library, "lib")
+    return world.project / "lib"
+
+
 WAYS = {
     "a subfolder": lambda w: (w.project / "src").mkdir() or w.project / "src",
     "a worktree": lambda w: w.member(3).started()["cwd"],
+    "a submodule": submodule,
     "a renamed project": rename_project,
     "a renamed file": lambda w: rename(w, "cafleet.toml", "team.toml"),
 }
@@ -241,6 +248,40 @@ def test_up_finds_its_team_from(user, way):
     assert user.up(cwd=folder) == first
     until(lambda: user.member(2).started()["cwd"] == str(user.project))
     assert user.member(3).status()["worktree"]["ahead"] == 0
+
+
+def test_up_under_a_projects_old_name_or_in_its_worktree_points_to_the_new_one(user):
+    first, old, tree = user.up(), user.project, user.member(3).started()["cwd"]
+    rename_project(user)
+    assert f"'cafleet up' in {user.project}" in user.run("up", cwd=tree).stderr
+    old.mkdir()
+    assert f"'cafleet up' in {user.project}" in user.run("up", cwd=old).stderr
+    assert (user.up(), user.up(cwd=old)["fleet_id"]) == (first, 2)
+
+
+def test_up_says_that_its_file_is_missing(user):
+    user.up()
+    rename(user, "cafleet.toml", "team.toml")
+    assert "cafleet.toml is missing" in user.run("up", "--detach").stderr
+
+
+def test_the_person_does_not_reply_into_another_projects_fleet(user):
+    user.up()
+    (other := user.home / "other").mkdir()
+    user.up(cwd=other)
+    user.send(1, "a question", sender=2)
+    done = user.run("message", "send", "--reply-to", 1, "meant for the other", cwd=other)
+    assert (done.returncode, user.inbox(), user.inbox(2)) == (1, ["a question"], [])
+
+
+def test_a_grant_whose_agent_exits_at_once_fails_and_grants_nothing(user):
+    user.up()
+    (user.bin / "codex").write_text("#!/bin/sh\nexit 1\n")
+    done = user.run("member", "grant", "bob", "--dir", "/usr/share")
+    assert (done.returncode, "did not stay up" in done.stderr) == (1, True)
+    user.install_puppets()
+    user.ok("member", "restart", "bob")
+    assert "/usr/share" not in " ".join(user.member(3).started()["argv"])
 
 
 def test_git_init_in_a_parent_folder_starts_no_second_team(user):

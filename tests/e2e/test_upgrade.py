@@ -89,7 +89,7 @@ def test_a_team_opens_whole(user, released, when):
     assert "delivery" in {event["machine"] for event in user.json("member", "events", 2)}
 
     bob.behave()
-    until(lambda: bob.bodies() == ["held"])
+    assert until(bob.bodies) == ["held"]
     assert user.send(alice, "afterwards")["notification_sent"]
     assert as_member(alice, "--version").stdout == user.ok("--version")
     assert as_member(alice, "message", "send", "--reply-to", 1, "still me").returncode == 0

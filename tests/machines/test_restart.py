@@ -11,9 +11,10 @@ from tests.support.rig import ERROR, HANG, SIGNAL, cases, trigger_of
 GRANTS = Grants(allow=("make *",))
 
 
-async def restart(rig, member):
+async def restart(rig, member, awaited=False):
     spec = specs.load(rig.db, 1, member.member_id)
-    return await rig.attempt(Restart(rig.db, member, spec, StartMode.RESUME, grants=GRANTS).restart)
+    actor = Restart(rig.db, member, spec, StartMode.RESUME, grants=GRANTS, awaited=awaited)
+    return await rig.attempt(actor.restart)
 
 
 def grants(rig, member):
@@ -72,11 +73,32 @@ async def test_a_signal_never_leaves_the_member_without_an_agent(rig, state):
 
 
 @pytest.mark.parametrize("fault", [ERROR, HANG])
-async def test_an_untidy_layout_fails_no_restart(rig, fault):
+@pytest.mark.parametrize(("awaited", "then"), [(False, "restarted"), (True, "confirming")])
+async def test_an_untidy_layout_fails_no_restart(rig, fault, awaited, then):
     alice = await rig.create()
     rig.arm(State.TIDYING, fault)
-    assert await restart(rig, alice) is None
-    assert rig.path(RESTART, State.TIDYING) == f"tidying -{trigger_of(fault)}-> restarted"
+    assert await restart(rig, alice, awaited) is None
+    assert rig.path(RESTART, State.TIDYING).startswith(f"tidying -{trigger_of(fault)}-> {then}")
+
+
+@pytest.mark.parametrize("fault", [None, HANG, SIGNAL])
+async def test_an_agent_that_is_not_seen_to_end_counts_as_restarted(rig, fault):
+    alice = await rig.create()
+    rig.arm(State.CONFIRMING, fault)
+    assert await restart(rig, alice, awaited=True) is None
+    trigger = trigger_of(fault) if fault else "confirmed"
+    assert rig.path(RESTART, State.TIDYING).endswith(f"confirming -{trigger}-> restarted")
+    assert grants(rig, alice) == GRANTS
+
+
+@pytest.mark.parametrize("fault", [None, ERROR])
+async def test_the_grant_goes_with_an_agent_that_does_not_stay_up(rig, fault):
+    alice = await rig.create()
+    rig.arm(State.CONFIRMING, ERROR)
+    rig.arm(State.REVOKING, fault)
+    assert await restart(rig, alice, awaited=True)
+    assert rig.states(RESTART, State.CONFIRMING) == "confirming revoking abandoned"
+    assert grants(rig, alice) == (GRANTS if fault else Grants())
 
 
 @pytest.mark.parametrize(

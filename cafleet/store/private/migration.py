@@ -27,9 +27,11 @@ from cafleet.system.identity import Pane, ProcessIdentity
 OCCUPANTS = {"cafleet": member.Occupant.SUPERVISOR, "ssh": member.Occupant.LINK}
 # Names a team's folder, given its file and its project.
 TeamKey = Callable[[str, str], str]
+# Gives the folder that a member's agent runs in, if it runs.
+WorkingFolder = Callable[[int], str | None]
 
 
-def migrate(db: Database, team_key: TeamKey) -> None:
+def migrate(db: Database, team_key: TeamKey, working_folder: WorkingFolder) -> None:
     """Convert whatever is still in format 1. Nothing may be using it meanwhile."""
     root = DatabaseFolder(db.real_path)
     for member_id in root.members.numbers():
@@ -38,7 +40,7 @@ def migrate(db: Database, team_key: TeamKey) -> None:
         file = project.worktree_file(db.real_path, member_id)
         _convert(root.worktrees, str(member_id), file, project.Worktree._make)
     for key in root.teams.names():
-        _convert_team(db, project.team_folder(db.real_path, key), team_key)
+        _convert_team(db, project.team_folder(db.real_path, key), team_key, working_folder)
     _convert(root, "dashboard-token", root.dashboard_token, lambda old: DashboardToken(token=old))
     _convert(root, "launch", root.remote_launch, lambda old: RemoteLaunch(launch_id=old))
 
@@ -141,7 +143,9 @@ def _bind(db: Database, member_id: int, folder: MemberFolder, seat: Any) -> memb
     )
 
 
-def _convert_team(db: Database, folder: TeamFolder, team_key: TeamKey) -> None:
+def _convert_team(
+    db: Database, folder: TeamFolder, team_key: TeamKey, working_folder: WorkingFolder
+) -> None:
     def approval(old: Any) -> project.Approval:
         return project.Approval(digest=old[0], extra_permissions=tuple(old[1:]))
 
@@ -156,9 +160,11 @@ def _convert_team(db: Database, folder: TeamFolder, team_key: TeamKey) -> None:
         cwd, key = director.spec.cwd, os.path.basename(folder.path)
         files = [os.path.join(cwd, "cafleet.toml"), *glob(os.path.join(escape(cwd), "*.toml"))]
         known = (file for file in map(os.path.realpath, files) if team_key(file, cwd) == key)
-        return project.Project(
+        record = project.Project(
             fleet_id=fleet.fleet_id, folder=cwd, by_up=True, team_file=next(known, None)
-        ).seen_at(cwd)
+        )
+        # The project may have been renamed under its running Director.
+        return record.seen_at(working_folder(fleet.director_member_id) or cwd)._replace(folder=cwd)
 
     _convert(folder, "approved", folder.approval, approval)
     _convert(folder, "fleet", folder.project, place)
