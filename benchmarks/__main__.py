@@ -13,6 +13,7 @@ SUITES = (
     "reception",
     "monitoring",
     "team",
+    "checkouts",
     "capown",
     "dashboard",
     "remote",

@@ -12,7 +12,7 @@ class Role(StrEnum):
 
 
 _MESSAGING = ("send", "poll", "wait", "listen", "receive", "ack", "show")
-_MEMBER = (*(f"message {verb}" for verb in _MESSAGING), "whoami")
+_MEMBER = (*(f"message {verb}" for verb in _MESSAGING), "whoami", "diff", "file read", "file write")
 
 # What each role runs with no dialog. A member or a monitor may run nothing else. The agents' rules
 # match prefixes, so nothing that widens what a member may do can ever be a flag of one of these.
@@ -24,11 +24,11 @@ UNASKED_VERBS = {
         *("message broadcast", "message history", "monitor scan", "doctor"),
         *(f"fleet {verb}" for verb in ("create", "delete", "list", "show", "status", "capture")),
         *(f"member {verb}" for verb in ("create", "delete", "list", "show", "events", "capture")),
-        "member ping",
+        *("member ping", "member restart", "member revoke"),
     ),
 }
 # A Director that cafleet starts is asked before these, whatever else its user allows.
 ASKED_VERBS = (
-    *(f"member {verb}" for verb in ("prompt", "exec", "grant", "restart")),
-    *("host", "up", "down"),
+    *(f"member {verb}" for verb in ("prompt", "exec", "grant")),
+    *("host", "up", "approve", "down"),
 )

@@ -37,6 +37,21 @@ def private_root() -> str:
     return os.path.join(home(), ".local/state/cafleet")
 
 
+def scratch_root() -> str:
+    """Where members' temporary folders and their teams' package caches lie."""
+    return os.path.realpath(os.path.join(home(), ".cache/cafleet"))
+
+
+def worktrees_root() -> str:
+    """Where checkouts lie: outside any project, where members with none could write them."""
+    return os.path.realpath(os.path.join(home(), ".local/share/cafleet-worktrees"))
+
+
+def capown_home() -> str:
+    """capown's own folder."""
+    return os.path.join(home(), ".capown")
+
+
 def count(variable: str, default: int) -> int:
     """A variable that holds a non-negative integer."""
     value = os.environ.get(variable)

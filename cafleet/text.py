@@ -41,3 +41,21 @@ def duration(seconds: float) -> str:
     if whole < 60:
         return f"{whole}s"
     return f"{whole // 60}m" if whole < 3600 else f"{whole // 3600}h"
+
+
+def wildcard_matches(pattern: str, command: str) -> bool:
+    """Whether a command matches: `*` is any text, and a final ` *` may also be nothing."""
+    return _spans(pattern, command) or (pattern.endswith(" *") and _spans(pattern[:-2], command))
+
+
+def _spans(pattern: str, text: str) -> bool:
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    position = len(first)
+    # The leftmost place for each piece leaves most room for the rest, so none is tried twice.
+    for piece in middle:
+        if (position := text.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return text.startswith(first) and text[position:].endswith(last)

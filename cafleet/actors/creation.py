@@ -20,11 +20,11 @@ from cafleet.members import (
     projects,
     specs,
     stopping,
-    worktrees,
 )
 from cafleet.members.commands import Prepared
 from cafleet.members.registration import Register
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees import making, removing, setup
 from cafleet.panes import Site
 from cafleet.panes.base import Location
 from cafleet.store import fleets, members
@@ -33,6 +33,7 @@ from cafleet.store.private import project
 from cafleet.store.private.database import DatabaseFolder
 from cafleet.store.private.member import MemberFolder, MemberSpec, NewFleet, StartMode, folder_of
 from cafleet.store.records import Member, Placement
+from cafleet.system import output
 from cafleet.system.clock import now
 from cafleet.system.locks import Lock
 
@@ -92,8 +93,12 @@ class Creation(Actor, table=CREATION):
 
     async def branching(self) -> Literal[Trigger.BRANCHED]:
         spec = self._ordered.spec
-        await worktrees.add(self.db, self.fleet_id, self.member_id, spec.name, spec.cwd)
+        await making.add(self.db, self.fleet_id, self.member_id, spec)
         return Trigger.BRANCHED
+
+    async def equipping(self) -> Literal[Trigger.EQUIPPED]:
+        await setup.run(self.db, self.member_id, self._ordered.spec, output.warn)
+        return Trigger.EQUIPPED
 
     def rendering(self) -> Literal[Trigger.RENDERED]:
         db, spec = self.db, self._ordered.spec
@@ -132,7 +137,7 @@ class Creation(Actor, table=CREATION):
         return Trigger.DEREGISTERED
 
     async def pruning(self) -> Literal[Trigger.PRUNED]:
-        await worktrees.remove(self.db, self.member_id)
+        await removing.remove(self.db, self.member_id)
         return Trigger.PRUNED
 
     async def dissolving(self) -> Literal[Trigger.DISSOLVED]:

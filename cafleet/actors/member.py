@@ -18,14 +18,18 @@ from cafleet.actors.runner import Actor, Transition
 from cafleet.errors import CafleetError, MultiplexerError
 from cafleet.machines.member import ANY, MEMBER, State, Trigger
 from cafleet.machines.table import FAILED
-from cafleet.members import alerts, bindings, observation
+from cafleet.members import alerts, bindings, confining, observation
+from cafleet.members.confining import Launched
 from cafleet.members.observation import Observation
 from cafleet.members.waiting import ring_of, writing
+from cafleet.members.worktrees import fetching
 from cafleet.roles import Role
 from cafleet.store import doorbell, events, format, locks, members
 from cafleet.store.connection import Database
 from cafleet.store.events import Event
+from cafleet.store.private import project
 from cafleet.store.private.member import Binding, Occupant, folder_of
+from cafleet.store.private.project import Form
 from cafleet.system import event_loop, processes, watch
 from cafleet.system.backoff import Backoff
 from cafleet.system.clock import now
@@ -80,7 +84,14 @@ class Life(Actor, table=MEMBER):
         self.has_looked = True
         if not self._is_still_ours():
             return Trigger.RELEASED
-        self.seen = await self._look()
+        before, self.seen = self.seen, await self._look()
+        if self.seen.activity is not Activity.WORKING and not (
+            before
+            and before.activity is self.seen.activity
+            and before.progress == self.seen.progress
+        ):
+            with suppress(CafleetError, OSError):
+                confining.tidy(Launched(self.db, self.binding.fleet_id, self.member_id))
         if self.binding.role is Role.MONITOR and not self.seen.is_lost:
             alerts.report_dead_loop(self.db, self.binding.fleet_id)
         return TRIGGERS[self.seen.activity]
@@ -186,11 +197,17 @@ async def accompany(db: Database, binding: Binding) -> None:
         with doorbell.listen(db.real_path, doorbell.delivery(member_id)) as bell:
             await Delivery(db, member_id, bell, record).run()
 
+    jobs: list[Callable[[], Awaitable[None]]] = [follow_life]
+    if binding.occupant is Occupant.AGENT:  # a link passes its member's mail on by itself
+        jobs.append(deliver)
+    if (
+        tree := project.worktree_file(db.real_path, member_id).read_if_whole()
+    ) and tree.form is Form.OWN:
+        jobs.append(partial(fetching.follow, db, member_id, tree))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(store_events)
         with to_store:
-            # A link passes its member's mail on by itself.
-            await first_of(follow_life, *([deliver] if binding.occupant is Occupant.AGENT else []))
+            await first_of(*jobs)
 
 
 async def main(database: str, member_id: int) -> None:

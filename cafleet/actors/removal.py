@@ -7,9 +7,10 @@ from cafleet import panes
 from cafleet.actors.runner import Actor, Transition
 from cafleet.errors import CafleetError, DeadlineError
 from cafleet.machines.removal import REMOVAL, State, Trigger
-from cafleet.members import bindings, projects, remote, stopping, tokens, worktrees
+from cafleet.members import bindings, projects, remote, stopping, tokens
 from cafleet.members.stopping import Stopped
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees import removing
 from cafleet.roles import Role
 from cafleet.store import fleets, locks, members
 from cafleet.store.connection import Database
@@ -134,7 +135,7 @@ class Removal(Actor, table=REMOVAL):
         return Trigger.TIDIED
 
     async def pruning(self) -> Literal[Trigger.PRUNED]:
-        self.remarks.append(await worktrees.remove(self.db, self.target_id))
+        self.remarks.append((await removing.remove(self.db, self.target_id)).remark)
         return Trigger.PRUNED
 
     def releasing(self) -> Literal[Trigger.RELEASED]:

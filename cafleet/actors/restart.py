@@ -17,10 +17,10 @@ from cafleet.members import (
     prompts,
     specs,
     stopping,
-    worktrees,
 )
 from cafleet.members.commands import Prepared
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees import restoring
 from cafleet.panes import Site
 from cafleet.panes.base import Location
 from cafleet.roles import Role
@@ -29,7 +29,7 @@ from cafleet.store.connection import Database
 from cafleet.store.private import hosts, project
 from cafleet.store.private.member import Grants, MemberSpec, Notice, StartMode, folder_of
 from cafleet.store.records import Member
-from cafleet.system import log
+from cafleet.system import log, output
 from cafleet.system.backoff import Backoff
 from cafleet.system.concurrency import acquire
 
@@ -96,7 +96,7 @@ class Restart(Actor, table=RESTART):
         return Trigger.LOCKED
 
     async def restoring(self) -> Literal[Trigger.RESTORED]:
-        await worktrees.restore(self.db, self.member_id)
+        await restoring.restore(self.db, self.member_id, self.spec, output.warn)
         return Trigger.RESTORED
 
     def rendering(self) -> Literal[Trigger.RENDERED]:
@@ -173,7 +173,7 @@ class Restart(Actor, table=RESTART):
 
     def revoking(self) -> Literal[Trigger.REVOKED]:
         if self.grants:
-            self.folder.grants.write(self._earlier_grants)
+            self.folder.grants.write(specs.common(self._earlier_grants, self.grants))
         return Trigger.REVOKED
 
     async def killing(self) -> Literal[Trigger.KILLED]:

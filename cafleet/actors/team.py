@@ -29,11 +29,11 @@ from cafleet.members import (
     status,
     teams,
     tokens,
-    worktrees,
 )
 from cafleet.members.observation import Observation
 from cafleet.members.teamfile import TeamFile
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees import records as checkouts
 from cafleet.panes import Site
 from cafleet.roles import Role
 from cafleet.store import fleets, members, monitors
@@ -160,6 +160,8 @@ class Team(Actor, table=TEAM):
 
     async def surveying(self) -> Literal[Trigger.SURVEYED]:
         db, fleet_id = self.db, self.fleet_id
+        if self.file.exists:
+            self.records.defaults.write(self.file.defaults)
         roster = {member.member_id: member for member in members.roster(db, fleet_id)}
         existing = {i: spec for i in roster if (spec := specs.load(db, fleet_id, i))}
         if self.file.exists:
@@ -301,7 +303,7 @@ class Team(Actor, table=TEAM):
     async def _remove_remains(self, keep: set[int]) -> None:
         """Remove what is left of the fleet's members that are off its roster."""
         db, fleet_id = self.db, self.fleet_id
-        trees = worktrees.of_fleet(db, fleet_id)
+        trees = checkouts.of_fleet(db, fleet_id)
         judged = {i for i, tree in trees.items() if tree.path in self.kept_worktrees}
         known = {*bindings.launched_in(db, fleet_id), *trees} - keep - judged
         await self._remove(member_id for member_id in sorted(known) if member_id != self.caller_id)

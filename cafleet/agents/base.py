@@ -2,20 +2,19 @@
 
 import os
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cafleet import settings
 from cafleet.activity import Activity
 from cafleet.errors import CafleetError, UsageError
-from cafleet.roles import UNASKED_VERBS, Role
-from cafleet.system.files import is_inside
+from cafleet.system.files import Folder, is_inside
 
-# What a member with a worktree may run. Given -m, git reads no message from a file.
-COMMITTING = ("git status *", "git add *", "git commit -m *", "git commit -am *")
+if TYPE_CHECKING:
+    from cafleet.system.sandbox import Boundary, Unusable
 
 # Inside a working directory, these decide what runs outside any sandbox. No member edits them.
-PROTECTED_FOLDERS = (".git", ".claude", ".codex", ".agents", ".opencode")
-PROTECTED_FILES = (".git", ".mcp.json", "opencode.json", "opencode.jsonc", "cafleet.toml")
+SETTINGS_FOLDERS = (".claude", ".codex", ".agents", ".opencode")
+SETTINGS_FILES = (".mcp.json", "opencode.json", "opencode.jsonc", "cafleet.toml")
 
 
 class ScreenRules(NamedTuple):
@@ -38,29 +37,37 @@ class ScreenRules(NamedTuple):
     cursor_marks_focus: bool = False  # the cursor is hidden, or elsewhere, while a menu is open
 
 
+class Confinement(NamedTuple):
+    """What a member is held to."""
+
+    boundary: "Boundary"
+    is_sandboxed: bool  # if not, it edits its folders and runs only what is listed as outside
+    roots: tuple[str, ...]  # the folders that it works in
+    variables: dict[str, str]  # for its commands, and not for the agent itself
+    folder: Folder  # for files that the agent's settings point to
+
+    @property
+    def exports(self) -> str:
+        """Shell code that sets those variables."""
+        from shlex import quote
+
+        return "".join(f"export {name}={quote(value)}\n" for name, value in self.variables.items())
+
+
 class AgentOptions(NamedTuple):
     """Everything that an agent's command line is built from."""
 
     name: str
-    role: Role
     cwd: str
+    project: str  # the folder that cwd stands for, which is another only in a checkout
     model: str | None
     effort: str | None
-    database_folder: str | None  # None where opening it would expose other things
-    readable: tuple[str, ...]  # folders outside cwd
-    forbidden: tuple[str, ...]  # folders that must stay unwritable even inside cwd
-    allow: tuple[str, ...] = ()  # patterns of shell commands
-    writable: tuple[str, ...] = ()  # folders outside cwd
-    git_access: tuple[tuple[str, str], ...] = ()  # each path, and "write" or "read", for commits
+    readable: tuple[str, ...]  # folders outside cwd that it is sent to
+    outside: tuple[str, ...]  # patterns of the commands that run with no sandbox and no dialog
+    confinement: Confinement | None  # None for a Director, which keeps its user's own settings
     prompt: str = ""
     conversation: str = ""  # an id for a new one, or that of the one to resume
     resumes: bool = False  # there is then no prompt
-
-    @property
-    def commands(self) -> list[str]:
-        """The patterns of the shell commands that it runs with no dialog."""
-        verbs = (f"cafleet {verb} *" for verb in UNASKED_VERBS[self.role])
-        return [*verbs, *(COMMITTING if self.git_access else ()), *self.allow]
 
 
 class Command(NamedTuple):
@@ -86,6 +93,9 @@ class Agent(ABC):
     output_bytes: int  # a little under what its shell tool shows the model uncut
     forwarded: tuple[str, ...] = ()  # other variables that say where its config is
     session_variables: str  # what a parent session leaves in the environment
+    takes_allow: bool = True  # it can let one member run a command outside its sandbox
+    edits_unaided: bool = True  # its file tools work where there is no sandbox
+    placeholders: tuple[str, ...] = ()  # what its sandbox leaves, besides the boundary's own
 
     def config_folder(self) -> str:
         """Where it keeps its settings."""
@@ -128,6 +138,38 @@ class Agent(ABC):
     @abstractmethod
     def find_conversation(self, *, offered_id: str, prompt: str, cwd: str, at: float) -> str | None:
         """The id by which it resumes the conversation that began so, if it still has that one."""
+
+    @abstractmethod
+    def sandbox_fault(self) -> "Unusable | None":
+        """Why its commands cannot be put in a sandbox on this machine, if they cannot."""
+
+    @abstractmethod
+    def logins(self) -> list[str]:
+        """The files that hold its credentials."""
+
+    @abstractmethod
+    def denied_reads(self, cwd: str) -> list[str]:
+        """Absolute patterns for the files that the user's own rules keep from it."""
+
+    def openings(self, cwd: str) -> list[str]:
+        """The user's own settings that reach past a member's boundary and cannot be overridden."""
+        return []
+
+    def carry_trust(self, project: str, checkout: str) -> None:
+        """Have it trust a checkout if the user has had it trust the project."""
+        return
+
+    def withdraw_trust(self, checkout: str) -> None:
+        """Undo `carry_trust`."""
+        return
+
+    def check_allow(self, allow: tuple[str, ...]) -> None:
+        """Fail if it could not run these commands outside its sandbox."""
+        if allow and not self.takes_allow:
+            raise UsageError(
+                f"{self.name} cannot run a command outside its sandbox for one member alone;"
+                " use network or dirs, or another agent"
+            )
 
     def published_activity(self, pid: int) -> Activity | None:
         """Idle, working or blocked, where the agent itself says so."""

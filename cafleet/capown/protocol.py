@@ -69,4 +69,4 @@ def new_task_id() -> str:
 
 def home(*parts: str) -> str:
     """A path in capown's own folder."""
-    return os.path.join(settings.home(), ".capown", *parts)
+    return os.path.join(settings.capown_home(), *parts)

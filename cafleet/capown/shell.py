@@ -2,10 +2,10 @@
 
 import os
 import re
-import shutil
 import subprocess
 
 from cafleet.capown.protocol import CapownError, home
+from cafleet.system import sandbox
 from cafleet.system.files import is_inside
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix")
@@ -37,9 +37,9 @@ class Shell:
 
 def _sandbox(workspace: str) -> list[str]:
     """The system to read, the workspace to write, and no network, home or other process."""
-    if not (binary := shutil.which("bwrap")):
+    if not (binary := sandbox.program("bwrap")):
         raise CapownError("execution_failed", "--confined needs bubblewrap; install it first")
-    argv = [binary, "--unshare-all", "--cap-drop", "ALL"]
+    argv = [binary, *sandbox.ISOLATION]
     for folder in SYSTEM:
         argv += ["--ro-bind-try", folder, folder]
     argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", workspace, workspace]

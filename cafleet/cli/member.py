@@ -1,6 +1,7 @@
 """`cafleet member`."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 
 import asyncclick as click
@@ -49,7 +50,15 @@ def member() -> None:
 @click.option("--effort", type=TEXT, help="The agent's reasoning effort.")
 @click.option("--cwd", metavar="DIR", help="Its working directory, inside this project.")
 @click.option("--host", metavar="DEST", help="Run it on this approved machine; --cwd is there.")
-@click.option("--worktree", is_flag=True, help="Give it a git worktree and a branch of its own.")
+@click.option(
+    "--worktree/--no-worktree", default=None, help="Give it a checkout and a branch of its own."
+)
+@click.option(
+    "--base",
+    type=NAME,
+    metavar="NAME_OR_REF",
+    help="Start that branch from a member's, or from a commit.",
+)
 @click.option("--role", type=click.Choice(["monitor"]), help="Make it the fleet's one monitor.")
 @click.option("--supervise", is_flag=True, help="With that role: plain code, and no PROMPT.")
 @body_options("PROMPT")
@@ -63,7 +72,8 @@ def create(
     effort: str | None,
     cwd: str | None,
     host: str | None,
-    worktree: bool,
+    worktree: bool | None,
+    base: str | None,
     role: str | None,
     supervise: bool,
     text: str | None,
@@ -94,6 +104,7 @@ def create(
         cwd=cwd,
         host=host,
         worktree=worktree,
+        base=base,
     )
     made = wait_for(staffing.create, caller, fleet_id, new)
     record = made.fields("member_id", "name", "registered_at")
@@ -251,18 +262,48 @@ def restart(member_id: MemberRef, fresh: bool, as_json: bool) -> None:
     _report_restart(as_json, *wait_for(staffing.restart, calling(), member_id, fresh=fresh))
 
 
+def _permission_options(command: Callable[..., None]) -> Callable[..., None]:
+    allow = "A command that runs outside the sandbox; * is anything."
+    for option in (
+        click.option("--network", is_flag=True, help="The network."),
+        click.option(
+            "--dir", "dirs", metavar="DIR", multiple=True, help="A folder that it may edit."
+        ),
+        click.option("--allow", type=NAME, multiple=True, help=allow),
+    ):
+        command = option(command)
+    return command
+
+
 @member.command()
 @member_argument
-@click.option("--allow", type=NAME, multiple=True, help="A shell command; * is anything.")
-@click.option("--dir", "dirs", metavar="DIR", multiple=True, help="A folder that it may edit.")
+@_permission_options
 @json_option
-def grant(member_id: MemberRef, allow: tuple[str], dirs: tuple[str], as_json: bool) -> None:
+def grant(
+    member_id: MemberRef, allow: tuple[str], dirs: tuple[str], network: bool, as_json: bool
+) -> None:
     """Widen what a member may do, and restart it so that this holds."""
     from cafleet.operations import staffing
 
-    if not [*allow, *dirs]:
-        raise click.UsageError("give --allow or --dir.")
-    _report_restart(as_json, *wait_for(staffing.grant, calling(), member_id, allow, dirs))
+    if not any(more := staffing.Grants(allow=allow, dirs=dirs, network=network)):
+        raise click.UsageError("give --allow, --dir or --network.")
+    _report_restart(as_json, *wait_for(staffing.grant, calling(), member_id, more))
+
+
+@member.command()
+@member_argument
+@_permission_options
+@json_option
+def revoke(
+    member_id: MemberRef, allow: tuple[str], dirs: tuple[str], network: bool, as_json: bool
+) -> None:
+    """Take back these grants, or with no option all of them, and restart the member."""
+    from cafleet.operations import staffing
+
+    less = staffing.Grants(allow=allow, dirs=dirs, network=network)
+    _report_restart(
+        as_json, *wait_for(staffing.revoke, calling(), member_id, less if any(less) else None)
+    )
 
 
 def _report_restart(as_json: bool, again: Member, resumed: bool) -> None:

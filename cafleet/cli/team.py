@@ -1,4 +1,4 @@
-"""`cafleet up`, `down` and `init`."""
+"""`cafleet up`, `approve`, `down` and `init`."""
 
 import os
 
@@ -29,9 +29,10 @@ def up(team_file: str | None, detach: bool, yes: bool, as_json: bool) -> None:
 
     team = teams.read_team(Caller.of_this_process(), team_file, warn)
     caller = calling()
-    if teams.needs_approval(team):
-        _ask_approval(team.extra_permissions, yes)
-        teams.approve(caller, team)
+    if (request := teams.request_for(team)).lines:
+        source = "This team file widens" if not request.pending.lines else "These widen"
+        _ask_approval(f"{source} what members may do:", request.lines, yes, "nothing was started")
+        teams.approve(caller, request, team)
     fleet, roster = wait_for(teams.up, caller, team, output.warn)
     members = [member for member in roster if member.kind is Role.MEMBER]
     record = {
@@ -45,15 +46,32 @@ def up(team_file: str | None, detach: bool, yes: bool, as_json: bool) -> None:
         wait_for(teams.show_director, caller, fleet)
 
 
-def _ask_approval(permissions: tuple[str, ...], yes: bool) -> None:
-    warn("\n  ".join(["This team file widens what members may do:", *map(one_line, permissions)]))
+def _ask_approval(heading: str, lines: list[str], yes: bool, refusal: str) -> None:
+    warn("\n  ".join([heading, *map(one_line, lines)]))
     if yes:
         return
     if not os.isatty(0):
-        raise CafleetError("nothing was started; run this on a terminal, or approve with --yes")
+        raise CafleetError(f"{refusal}; run this on a terminal, or approve with --yes")
     write("Allow this? [y/N] ", 2)
     if os.read(0, 1024).strip().lower() not in (b"y", b"yes"):
-        raise CafleetError("nothing was started")
+        raise CafleetError(refusal)
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@json_option
+def approve(yes: bool, as_json: bool) -> None:
+    """Approve the agent settings that keep a member from starting here."""
+    from cafleet.operations import teams
+
+    caller = calling()
+    if (request := teams.request_here(caller)).lines:
+        _ask_approval(
+            "These widen what members may do:", request.lines, yes, "nothing was approved"
+        )
+        teams.approve(caller, request)
+    text = "Approved." if request.lines else "Nothing needs approval."
+    emit(as_json, {"approved": request.lines}, lambda: text)
 
 
 @click.command()

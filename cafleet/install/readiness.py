@@ -37,6 +37,9 @@ async def assess(site: Situation) -> Readiness:
         )
     binary = os.path.abspath(binary)
     findings = [] if site.install is InstallState.ERROR else list(check(site))
+    if fault := site.agent.sandbox_fault():
+        problem = f"members can only edit files and send messages, because {fault.cause}"
+        findings.append(Finding(None, problem, fault.remedy, broken=False))
     version = await _version(binary)
     if version is None:
         findings.append(

@@ -13,6 +13,7 @@ class State(States):
 
     REGISTERING = Step("commit the member with a pending placement", deadline=10)
     BRANCHING = Step("check out a branch of its own", deadline=600, defers=True)
+    EQUIPPING = Step("run the team's setup command in it", deadline=3600)
     RENDERING = Step("fill in the prompt, and work out the agent's command")
     SPLITTING = Step("open a pane", deadline=20, defers=True)
     LAUNCHING = Step("have the launcher running in it", deadline=20, defers=True)
@@ -31,6 +32,7 @@ class Trigger(StrEnum):
 
     REGISTERED = auto()
     BRANCHED = auto()
+    EQUIPPED = auto()
     RENDERED = auto()
     SPLIT = auto()
     LAUNCHED = auto()
@@ -59,7 +61,8 @@ CREATION = Table(
     edges=[
         *on(State.REGISTERING, Trigger.REGISTERED, State.BRANCHING, Guard.WANTS_WORKTREE),
         *on(State.REGISTERING, Trigger.REGISTERED, State.RENDERING),
-        *on(State.BRANCHING, Trigger.BRANCHED, State.RENDERING),
+        *on(State.BRANCHING, Trigger.BRANCHED, State.EQUIPPING),
+        *on(State.EQUIPPING, Trigger.EQUIPPED, State.RENDERING),
         *on(State.RENDERING, Trigger.RENDERED, State.SPLITTING),
         *on(State.SPLITTING, Trigger.SPLIT, State.LAUNCHING),
         *on(State.LAUNCHING, Trigger.LAUNCHED, State.PLACING),
@@ -67,6 +70,7 @@ CREATION = Table(
         # Rollback, which goes on even when one of its own steps fails.
         *on(State.REGISTERING, (*ERRORS, TERMINATED), State.FORGETTING),
         *on((State.BRANCHING, State.SPLITTING), ERRORS, State.DEREGISTERING),
+        *on(State.EQUIPPING, (*ERRORS, TERMINATED), State.DEREGISTERING),
         *on(State.RENDERING, (FAILED, TERMINATED), State.DEREGISTERING),
         *on((State.LAUNCHING, State.PLACING), ERRORS, State.KILLING),
         *on(State.KILLING, (Trigger.KILLED, *ERRORS), State.DEREGISTERING),

@@ -13,7 +13,7 @@ class State(States):
     """The steps of a restart."""
 
     LOCKING = Step("take the locks of the member and of its pane", deadline=15)
-    RESTORING = Step("check its branch out again, if need be", deadline=600, defers=True)
+    RESTORING = Step("convert its checkout or make it again, if need be", deadline=3600)
     RENDERING = Step("find its conversation, and work out the agent's command")
     SPLITTING = Step("open a pane, in the old one's place if it can", deadline=20, defers=True)
     LAUNCHING = Step("have the launcher running in it", deadline=20, defers=True)
@@ -73,8 +73,8 @@ RESTART = Table(
         *on(State.CONFIRMING, FAILED, State.REVOKING),
         *on(State.REVOKING, (Trigger.REVOKED, FAILED), State.ABANDONED),
         # Rollback
-        *on(State.LOCKING, (*ERRORS, TERMINATED), State.RELEASING),
-        *on((State.RESTORING, State.SPLITTING), ERRORS, State.RELEASING),
+        *on((State.LOCKING, State.RESTORING), (*ERRORS, TERMINATED), State.RELEASING),
+        *on(State.SPLITTING, ERRORS, State.RELEASING),
         *on(State.RENDERING, (FAILED, TERMINATED), State.RELEASING),
         *on((State.LAUNCHING, State.STOPPING, State.PLACING), ERRORS, State.KILLING),
         *on(State.KILLING, (Trigger.KILLED, *ERRORS), State.RELEASING),

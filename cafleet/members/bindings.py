@@ -12,13 +12,14 @@ import psutil
 
 from cafleet import panes
 from cafleet.errors import CafleetError
-from cafleet.members import tokens
+from cafleet.members import exposure, tokens
+from cafleet.members.scratch import Scratch
 from cafleet.panes.base import Location
 from cafleet.roles import Role
 from cafleet.settings import LAUNCH_VARIABLE
 from cafleet.store.connection import Database
 from cafleet.store.private import callers
-from cafleet.store.private.callers import Membership
+from cafleet.store.private.callers import Membership, Reach
 from cafleet.store.private.database import DatabaseFolder
 from cafleet.store.private.member import AgentProcess, Binding, MemberSpec, Occupant, folder_of
 from cafleet.store.records import Member, Placement
@@ -82,9 +83,9 @@ def _membership(db: Database, binding: Binding) -> Membership:
     )
 
 
-def bind_launched(db: Database, binding: Binding, readable: tuple[str, ...]) -> None:
+def bind_launched(db: Database, binding: Binding, reach: Reach) -> None:
     """Bind a pane that cafleet opened. Whatever runs in it is the member."""
-    membership = _membership(db, binding)._replace(readable=readable)
+    membership = _membership(db, binding)._replace(reach=reach)
     callers.save(membership, identify(binding.pane.pid), binding.token)
     folder_of(db.real_path, binding.member_id).binding.write(binding)
 
@@ -180,7 +181,7 @@ def _rebind_launched(db: Database, binding: Binding, spec: MemberSpec | None) ->
     if spec:
         binding = binding._replace(occupant=occupant_of(spec))
     if not callers.of_member(db.real_path, binding.member_id):
-        bind_launched(db, binding, readable=())
+        bind_launched(db, binding, Reach())
     folder_of(db.real_path, binding.member_id).binding.write(binding)
     return binding
 
@@ -188,6 +189,8 @@ def _rebind_launched(db: Database, binding: Binding, spec: MemberSpec | None) ->
 def forget(db: Database, member_id: int) -> None:
     """Remove a member's binding, with all its other records but that of its worktree."""
     callers.forget(db.real_path, member_id)
+    exposure.release(callers.member_key(db.real_path, member_id))
+    Scratch.remove_of(db.real_path, member_id)
     folder_of(db.real_path, member_id).remove()
 
 

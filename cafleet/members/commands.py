@@ -3,17 +3,20 @@
 import os
 import re
 import shlex
-import shutil
 import time
 from typing import NamedTuple
 from uuid import uuid4
 
 from cafleet import agents, settings
-from cafleet.agents.base import AgentOptions, Command, dedicated_folder
+from cafleet.agents.base import AgentOptions, Command
 from cafleet.errors import CafleetError
-from cafleet.members import prompts, tokens, worktrees
+from cafleet.members import approvals, confining, prompts, tokens
+from cafleet.members.confining import Launched
+from cafleet.members.worktrees import records, setup
+from cafleet.roles import Role
 from cafleet.store import fleets
 from cafleet.store.connection import Database
+from cafleet.store.private.callers import Reach
 from cafleet.store.private.member import (
     ConversationStart,
     MemberFolder,
@@ -22,18 +25,10 @@ from cafleet.store.private.member import (
     StartMode,
     folder_of,
 )
-from cafleet.system.files import is_inside
 
 # Well under the 128 KiB that Linux allows one argument.
 MAX_INLINE_PROMPT_BYTES = 50_000
 STALE_VARIABLES = r"CAFLEET_(\w+_ID|LAUNCH|TRACE)"
-# A hook is code that a member may have edited. The refused options would read any file.
-GIT_SCRIPT = """\
-#!/bin/sh
-for word; do case $1:$word in add:--pathspec-f* | commit:--pathspec-f* | commit:--no-m*)
-    echo "cafleet: a member may not use $word" >&2; exit 1;; esac; done
-exec {git} -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=false "$@"
-"""
 
 
 class Prepared(NamedTuple):
@@ -46,7 +41,7 @@ class Prepared(NamedTuple):
     command: Command
     cwd: str
     resumes: bool = False  # a conversation goes on
-    readable: tuple[str, ...] = ()  # the folders whose files it may send
+    reach: Reach = Reach()
     conversation: ConversationStart | None = None  # of a new one
     assignment: RemoteAssignment | None = None
 
@@ -107,11 +102,12 @@ def _for_agent(
     db: Database, folder: MemberFolder, prepared: Prepared, prompt: str, mode: StartMode
 ) -> Prepared:
     spec, agent = prepared.spec, agents.named(prepared.spec.agent)
-    prompt += prompts.WORKTREE_NOTE if spec.worktree else ""
+    options = _options(Launched(db, prepared.fleet_id, prepared.member_id), folder, spec)
+    prompt += prompts.notes_on(spec, options.confinement)
     prompt += prompts.FORGOTTEN_NOTE if mode is not StartMode.NEW else ""
     earlier = folder.conversation.read() if mode is not StartMode.FRESH else None
     resumed = agent.find_conversation(**earlier._asdict()) if earlier else None
-    options = _options(db, folder, prepared.member_id, spec)._replace(
+    options = options._replace(
         prompt="" if resumed else _inline(folder, prompt),
         conversation=resumed or str(uuid4()),
         resumes=bool(resumed),
@@ -123,7 +119,7 @@ def _for_agent(
         command=agent.command(options),
         cwd=options.cwd,
         resumes=options.resumes,
-        readable=(options.cwd, *options.readable, *options.writable),
+        reach=_reach(options),
         conversation=None if resumed else started,
     )
 
@@ -136,30 +132,36 @@ def _inline(folder: MemberFolder, prompt: str) -> str:
     return f"Your instructions are in the file {path}\nRead all of it, then follow it."
 
 
-def _is_plain_folder(path: str) -> bool:
-    """True for a folder with no link in its path. A planted link could redirect write access."""
-    return os.path.isdir(path) and os.path.realpath(path) == path
-
-
-def _options(db: Database, folder: MemberFolder, member_id: int, spec: MemberSpec) -> AgentOptions:
-    worktree = worktrees.load(db, member_id)
-    cwd = worktrees.counterpart(worktree, spec.cwd) if worktree else spec.cwd
-    if not _is_plain_folder(cwd):
+def _options(who: Launched, folder: MemberFolder, spec: MemberSpec) -> AgentOptions:
+    agent, tree = agents.named(spec.agent), records.load(who.db, who.member_id)
+    cwd = records.counterpart(tree, spec.cwd) if tree else spec.cwd
+    # A planted link could redirect its right to write.
+    if not (os.path.isdir(cwd) and os.path.realpath(cwd) == cwd):
         raise CafleetError(f"the folder {cwd} is missing, or has become a link")
-    writable = tuple(filter(_is_plain_folder, spec.dirs))
-    guarded = [settings.private_root(), *(one.config_folder() for one in agents.AGENTS.values())]
+    approvals.check(spec, cwd)
+    if tree:
+        agent.carry_trust(tree.project, tree.path)
+    confinement = None if spec.role is Role.DIRECTOR else confining.confine(who, spec, tree)
     return AgentOptions(
         name=spec.name,
-        role=spec.role,
         cwd=cwd,
+        project=spec.cwd,
         model=spec.model,
         effort=spec.effort,
-        database_folder=dedicated_folder(db.real_path),
-        readable=(agents.named(spec.agent).skills_folder(), folder.shared.path),
-        forbidden=tuple(p for p in guarded if any(is_inside(p, r) for r in (cwd, *writable))),
-        allow=spec.allow,
-        writable=writable,
-        git_access=worktrees.access(worktree) if worktree else (),
+        readable=(agent.skills_folder(), folder.shared.path),
+        outside=confining.outside(who.db, spec, confinement),
+        confinement=confinement,
+    )
+
+
+def _reach(options: AgentOptions) -> Reach:
+    if not (confinement := options.confinement):
+        return Reach()
+    return Reach(
+        readable=(*confinement.roots, confinement.variables["TMPDIR"], *options.readable),
+        hidden=confinement.boundary.hidden,
+        writable=confinement.roots,
+        read_only=confinement.boundary.read_only,
     )
 
 
@@ -172,10 +174,11 @@ def _forwarded() -> list[str]:
     return names
 
 
-def dropped_variables() -> str:
+def dropped_variables(spec: MemberSpec) -> str:
     """A pattern for the variables of the multiplexer's environment that a member must not get."""
+    leaks = setup.PROJECT_VARIABLES if spec.worktree else ()
     sessions = (agent.session_variables for agent in agents.AGENTS.values())
-    return "|".join([STALE_VARIABLES, *_forwarded(), *sessions])
+    return "|".join([STALE_VARIABLES, *_forwarded(), *sessions, *leaks])
 
 
 def _environment(db: Database, folder: MemberFolder, prepared: Prepared) -> dict[str, str]:
@@ -183,11 +186,12 @@ def _environment(db: Database, folder: MemberFolder, prepared: Prepared) -> dict
     if "CAFLEET_DATABASE_URL" in environment:
         environment["CAFLEET_DATABASE_URL"] = settings.URL_SCHEME + db.path
     write_cafleet_script(folder)
-    if prepared.spec.worktree:
-        git = shlex.quote(shutil.which("git") or "/usr/bin/git")
-        folder.bin.write("git", GIT_SCRIPT.format(git=git), 0o700)
+    environment["PATH"] = os.environ.get("PATH", os.defpath)
+    if tree := records.load(db, prepared.member_id):
+        searched = {name: os.environ.get(name, "") for name in setup.SEARCH_PATHS}
+        environment |= setup.without_project(searched | environment, tree.project)
     return environment | {
-        "PATH": os.pathsep.join([folder.bin.path, os.environ.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([folder.bin.path, environment["PATH"]]),
         "PWD": prepared.cwd,
         settings.LAUNCH_VARIABLE: prepared.token,
     }

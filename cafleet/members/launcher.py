@@ -39,6 +39,7 @@ def main(folder: MemberFolder, lock: Lock) -> None:
     launch = folder.launch.read()
     if not launch or launch.pane_pid != os.getpid():
         return
+    folder.launch.forget()  # it can hold the user's keys, and members read this folder
     environment = {k: v for k, v in os.environ.items() if not re.fullmatch(launch.unset, k)}
     environment |= launch.environment
     os.environ["HOME"] = environment["HOME"]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from cafleet import agents, panes
 from cafleet.errors import CafleetError
-from cafleet.members import bindings, commands, observation, remote, worktrees
+from cafleet.members import bindings, commands, observation, remote
 from cafleet.members.commands import Prepared
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees import records
 from cafleet.panes import Site
 from cafleet.panes.base import Location
 from cafleet.roles import Role
@@ -33,7 +34,7 @@ async def check_startable(spec: MemberSpec) -> None:
     elif not spec.built_in:
         agents.named(spec.agent).check_installed()
         if spec.worktree:
-            await worktrees.repository(spec.cwd)
+            await records.project_of(spec.cwd)
 
 
 async def site_among(db: Database, team: Sequence[Member]) -> Site:
@@ -73,7 +74,7 @@ async def place(db: Database, prepared: Prepared, location: Location) -> None:
         since=time.time(),
         token=prepared.token,
     )
-    bindings.bind_launched(db, binding, prepared.readable)
+    bindings.bind_launched(db, binding, prepared.reach)
     async with writing(db):
         if not members.move(db, prepared.member_id, bindings.placement(location, spec.agent)):
             raise VanishedError("placement row vanished before pane-id patch")
@@ -82,7 +83,7 @@ async def place(db: Database, prepared: Prepared, location: Location) -> None:
         argv=tuple(prepared.command.argv),
         cwd=prepared.cwd,
         environment=prepared.command.environment,
-        unset=commands.dropped_variables(),
+        unset=commands.dropped_variables(spec),
         database=db.real_path,
         member_id=prepared.member_id,
     )

@@ -182,4 +182,5 @@ def forget(database: str, fleet_id: int) -> None:
     """Remove the record of a fleet's project, and its folder if that holds nothing else."""
     records = records_of(database, fleet_id)
     records.project.forget()
+    records.defaults.forget()
     records.remove_if_empty()

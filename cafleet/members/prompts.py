@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cafleet import agents
+from cafleet.agents.base import Confinement
 from cafleet.errors import UsageError
+from cafleet.store.private.member import MemberSpec
 
 BRACES = "Double literal braces ({{, }}) to keep them as text."
 
@@ -16,7 +19,7 @@ Start a report with `complete` when the work is done, or `blocked` when you need
 arrive as lines that start with [cafleet msg ID ...]. Answer one with:
 cafleet message send --reply-to ID 'TEXT'
 or, if it needs no answer: cafleet message ack ID
-Run each cafleet command alone, with no pipe or redirection. The cafleet skill has the details.
+Your commands run in a sandbox. The cafleet skill has the details.
 
 """
 DIRECTOR_BRIEF = """\
@@ -26,7 +29,15 @@ cafleet skill. The fleet and its monitor are running; `cafleet whoami` gives the
 """
 WORKTREE_NOTE = """
 
-You work in a git worktree, on a branch of your own. Commit with `git add` and `git commit -m`."""
+You work in a repository of your own, on a branch of your own: commit there. The project and your \
+teammates' branches are `origin`, so catch up with `git fetch` and `git rebase origin/BRANCH`."""
+OUTSIDE_NOTE = """
+
+These commands run outside your sandbox, if you run each alone with no pipe or redirection: """
+UNSANDBOXED_NOTE = """
+
+This machine has no sandbox. You can edit files and run single cafleet commands, and no more."""
+FILE_VERBS_NOTE = " Use `cafleet file read PATH` and `cafleet file write PATH 'TEXT'` for files."
 RESUMED_NOTE = "[cafleet] You were restarted. Resume your work if something was still running. "
 FORGOTTEN_NOTE = """
 
@@ -41,6 +52,18 @@ class Ids(NamedTuple):
     member_id: int
     director_member_id: int | None
     coding_agent: str
+
+
+def notes_on(spec: MemberSpec, confinement: Confinement | None) -> str:
+    """What a member has to be told about its checkout and its boundary."""
+    notes = WORKTREE_NOTE if spec.worktree else ""
+    if spec.allow and agents.named(spec.agent).takes_allow:
+        notes += OUTSIDE_NOTE + ", ".join(spec.allow)
+    if confinement and not confinement.is_sandboxed:
+        notes += UNSANDBOXED_NOTE + (
+            "" if agents.named(spec.agent).edits_unaided else FILE_VERBS_NOTE
+        )
+    return notes
 
 
 def substitute(template: str, values: Mapping[str, object]) -> str:

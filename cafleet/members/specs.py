@@ -3,7 +3,7 @@
 import os
 
 from cafleet import settings
-from cafleet.agents.base import PROTECTED_FOLDERS
+from cafleet.agents.base import SETTINGS_FOLDERS
 from cafleet.errors import UsageError
 from cafleet.roles import Role
 from cafleet.store.connection import Database
@@ -40,7 +40,11 @@ def load(db: Database, fleet_id: int, member_id: int) -> MemberSpec | None:
 
 def with_grants(spec: MemberSpec, grants: Grants) -> MemberSpec:
     """A spec with the permissions that were granted since."""
-    return spec._replace(allow=spec.allow + grants.allow, dirs=spec.dirs + grants.dirs)
+    return spec._replace(
+        allow=spec.allow + grants.allow,
+        dirs=spec.dirs + grants.dirs,
+        network=spec.network or grants.network,
+    )
 
 
 def folder_at(path: str, start: str) -> str:
@@ -57,7 +61,7 @@ def is_in_project(path: str, start: str) -> bool:
     """Whether a member that starts in `start` could be given the path with no approval."""
     root = os.path.realpath(repository_root(start) or start)
     parts = os.path.relpath(os.path.realpath(path), root).split(os.sep)
-    return not {"..", *PROTECTED_FOLDERS} & set(parts)
+    return not {"..", ".git", *SETTINGS_FOLDERS} & set(parts)
 
 
 def project_folder(path: str | None) -> str:
@@ -69,3 +73,12 @@ def project_folder(path: str | None) -> str:
             " 'cafleet member grant'"
         )
     return folder
+
+
+def common(first: Grants, second: Grants) -> Grants:
+    """What is in both."""
+    return Grants(
+        allow=tuple(one for one in first.allow if one in second.allow),
+        dirs=tuple(one for one in first.dirs if one in second.dirs),
+        network=first.network and second.network,
+    )

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import trio
 
 from cafleet.activity import Activity
-from cafleet.members import launcher, observation, worktrees
+from cafleet.members import launcher, observation
 from cafleet.members.observation import Observation
-from cafleet.members.worktrees import CheckoutStatus
+from cafleet.members.worktrees import reading
+from cafleet.members.worktrees.reading import CheckoutStatus
 from cafleet.roles import Role
 from cafleet.store import deliveries, doorbell, fleets, members, messages, monitors
 from cafleet.store.connection import Database
@@ -89,7 +90,7 @@ async def of_fleet(db: Database, fleet_id: int) -> list[Status]:
     statuses = {row.member.member_id: row.status for row in await survey(db, fleet_id)}
 
     async def ask_git(member_id: int, tree: project.Worktree) -> None:
-        checkout = await worktrees.status(tree)
+        checkout = await reading.status(tree)
         statuses[member_id] = statuses[member_id]._replace(worktree=checkout)
 
     async with trio.open_nursery() as nursery:

@@ -23,16 +23,20 @@ MEMBER_KEYS: dict[str, type] = {
     **dict.fromkeys(("name", "description", "cwd", "host"), str),
     **AGENT_KEYS,
     "worktree": bool,
+    "network": bool,
     "allow": list,
     "dirs": list,
 }
-TEAM_KEYS: dict[str, type] = {"name": str, "director": dict, "member": list}
+DEFAULT_KEYS = {key: kind for key, kind in MEMBER_KEYS.items() if key != "name"}
+WORKTREE_KEYS: dict[str, type] = {"copy": list, "setup": str}
+TABLES = ("director", "defaults", "worktree")
+TEAM_KEYS: dict[str, type] = {"name": str, **dict.fromkeys(TABLES, dict), "member": list}
 FORMS = {
     str: 'text in quotes, such as "this"',
     bool: "true or false",
     list: 'a list, such as ["this"]',
 }
-TABLE_FORMS = {"director": "a table headed [director]", "member": "tables headed [[member]]"}
+CREATED = "each member that the Director creates"
 WAIT = "Wait for the Director's first message."
 
 
@@ -44,6 +48,7 @@ class TeamFile(NamedTuple):
     name: str
     director: MemberSpec
     members: list[MemberSpec]
+    defaults: MemberSpec  # for the members that the Director creates
     extra_permissions: tuple[str, ...]  # what the person has to approve
     digest: str
 
@@ -60,6 +65,10 @@ def installed_agent() -> str:
 
 def read(place: TeamPlace, given: str | None) -> TeamFile:
     """Read a team's file. It has to exist only if it was given on the command line."""
+    if not os.path.isdir(place.folder):  # as seen from a checkout
+        raise CafleetError(
+            f"the project is no longer at {place.folder}; run 'cafleet up' where it now is"
+        )
     if not (exists := bool(given) or os.path.lexists(place.file)):
         installed_agent()  # so that its absence is not blamed on a file
     with _about(given or os.path.relpath(place.file)):
@@ -69,6 +78,15 @@ def read(place: TeamPlace, given: str | None) -> TeamFile:
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise UsageError(f"it is not valid TOML: {error}") from error
         return _Reader(place).team(document, sha256(text.encode()).hexdigest(), exists)
+
+
+def refusals(team: TeamFile) -> Iterator[str]:
+    """The members whose agent cannot run their `allow` outside its sandbox, in words."""
+    for spec in (team.defaults, *team.members):
+        try:
+            agents.named(spec.agent).check_allow(spec.allow)
+        except UsageError as error:
+            yield f"{os.path.relpath(team.place.file)}: {spec.name}: allow: {error}"
 
 
 def _text(path: str, most: int) -> str:
@@ -103,7 +121,11 @@ def _check_keys(table: dict[str, Any], keys: dict[str, Any]) -> None:
         items = value if isinstance(value, list) else ()
         kind = dict if key == "member" else str
         if not isinstance(value, keys[key]) or not all(isinstance(item, kind) for item in items):
-            raise UsageError(f"'{key}' must be {TABLE_FORMS.get(key) or FORMS[keys[key]]}")
+            table_form = (
+                "tables headed [[member]]" if key == "member" else f"a table headed [{key}]"
+            )
+            is_table = key == "member" or keys[key] is dict
+            raise UsageError(f"'{key}' must be {table_form if is_table else FORMS[keys[key]]}")
 
 
 class _Reader:
@@ -114,6 +136,7 @@ class _Reader:
         # A file that is kept elsewhere still works on the project that the command is run in.
         self.project = place.folder
         self.extra_permissions: list[str] = []
+        self.files = [place.file]
 
     def team(self, document: dict[str, Any], digest: str, exists: bool) -> TeamFile:
         """The whole team."""
@@ -123,27 +146,46 @@ class _Reader:
         with _about("[director]"):
             _check_keys(table := document.get("director", {}), AGENT_KEYS)
             director = self._spec(table, "Director", "", "Ask the user what the team is to do.")
+        with _about("[worktree]"):
+            checkout = self._checkout(document.get("worktree", {}))
+        with _about("[defaults]"):
+            _check_keys(shared := document.get("defaults", {}), DEFAULT_KEYS)
+            defaults = self._member(shared | {"name": CREATED}, director.agent)
         members: list[MemberSpec] = []
         if len(tables := document.get("member", [])) > limits.TEAM_MEMBERS:
             raise UsageError(f"it has more than the limit of {limits.TEAM_MEMBERS} members")
         for number, table in enumerate(tables, 1):
             with _about(f"[[member]] {number}"):
-                members.append(self._member(table, director.agent))
+                members.append(self._member(_over(shared, table), director.agent))
                 if members[-1].name in (member.name for member in members[:-1]):
                     raise UsageError(f"name: '{members[-1].name}' is taken; give each its own")
         roster = "".join(f"- {member.name}: {member.description}\n" for member in members)
         roster = f"The members are:\n{_literal(roster)}\n" if roster else ""
         prompt = prompts.DIRECTOR_BRIEF + roster + director.prompt
         director = director._replace(role=Role.DIRECTOR, prompt=prompt)
+        common: dict[str, Any] = {**checkout, "team_files": tuple(self.files)}
         return TeamFile(
             place=self.place,
             exists=exists,
             name=name,
             director=director,
-            members=members,
+            members=[member._replace(**common) for member in members],
+            defaults=defaults._replace(**common, in_team_file=False),
             extra_permissions=tuple(self.extra_permissions),
             digest=digest,
         )
+
+    def _checkout(self, table: dict[str, Any]) -> dict[str, Any]:
+        _check_keys(table, WORKTREE_KEYS)
+        with _about("copy"):
+            copy = tuple(map(limits.name, table.get("copy", ())))
+            if any(".." in pattern.split("/") or pattern.startswith("~") for pattern in copy):
+                raise UsageError("only files in the project can be copied")
+        if "\0" in (setup := table.get("setup", "").strip()):
+            raise UsageError("setup: it has a NUL character")
+        if setup:
+            self.extra_permissions.append(f"each new checkout runs, with the network: {setup}")
+        return {"copy": copy, "setup": setup or None}
 
     def _member(self, table: dict[str, Any], default_agent: str) -> MemberSpec:
         _check_keys(table, MEMBER_KEYS)
@@ -157,8 +199,13 @@ class _Reader:
         with _about("allow"):
             allow = tuple(map(limits.name, table.get("allow", ())))
         self.extra_permissions += [f"{name} may run: {pattern}" for pattern in allow]
+        if network := table.get("network", False):
+            self.extra_permissions.append(f"{name} may use the network")
         spec = spec._replace(
-            description=description, allow=allow, worktree=table.get("worktree", False)
+            description=description,
+            allow=allow,
+            worktree=table.get("worktree", False),
+            network=network,
         )
         spec = self._elsewhere(spec, table) if "host" in table else self._here(spec, table)
         self.extra_permissions += [f"{name} may edit: {folder}" for folder in spec.dirs]
@@ -201,6 +248,7 @@ class _Reader:
             with _about(f"prompt_file '{table['prompt_file']}'"):
                 path = os.path.join(self.folder, os.path.expanduser(table["prompt_file"]))
                 prompt = _text(path, limits.BODY_BYTES)
+            self.files.append(os.path.realpath(path))
             if not any(specs.is_in_project(path, start) for start in (self.project, self.folder)):
                 self.extra_permissions.append(
                     f"{name} is given the text of: {os.path.realpath(path)}"
@@ -218,6 +266,15 @@ class _Reader:
             effort=effort,
             in_team_file=True,
         )
+
+
+def _over(defaults: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """A member's table with the defaults under it, less those that its own keys make senseless."""
+    dropped = {"prompt", "prompt_file"} if table.keys() & {"prompt", "prompt_file"} else set()
+    own, default = table.get("coding_agent"), defaults.get("coding_agent")
+    if own and default and str(own).lower() != default.lower():
+        dropped |= {"model", "effort"}
+    return {key: value for key, value in defaults.items() if key not in dropped} | table
 
 
 def _literal(text: str) -> str:

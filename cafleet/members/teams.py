@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cafleet.errors import CafleetError
-from cafleet.members import bindings, projects, specs, worktrees
+from cafleet.members import bindings, projects, specs
 from cafleet.members.teamfile import TeamFile
+from cafleet.members.worktrees import records, restoring
 from cafleet.roles import Role
 from cafleet.store.connection import Database
 from cafleet.store.private.member import MemberSpec, folder_of
@@ -41,7 +42,7 @@ def compare(team: TeamFile, existing: Mapping[int, MemberSpec]) -> Difference:
             continue
         if any(getattr(edited, key) != getattr(spec, key) for key in FIXED_KEYS):
             remarks.append(f"{who} keeps its agent and its place until it is deleted.")
-            edited = spec._replace(allow=edited.allow, dirs=edited.dirs)
+            edited = spec._replace(allow=edited.allow, dirs=edited.dirs, network=edited.network)
         if edited != spec:
             edits[member_id] = edited
         if edited._replace(prompt=spec.prompt) != spec:
@@ -51,15 +52,14 @@ def compare(team: TeamFile, existing: Mapping[int, MemberSpec]) -> Difference:
 
 
 def check_in_place(db: Database, known: Project) -> None:
-    """Fail if a fleet's folder has been renamed, whether or not another has taken its name."""
+    """Fail if a fleet's folder has been renamed, and another has taken its name."""
     launched = bindings.launched_in(db, known.fleet_id).items()
     directors = (member_id for member_id, role in launched if role is Role.DIRECTOR)
     now = next(filter(None, (bindings.working_folder(db, one) for one in directors)), None)
-    is_replaced = now and os.stat(now).st_ino == known.inode and now != known.folder
-    if is_replaced or not os.path.isdir(known.folder):
+    if now and os.stat(now).st_ino == known.inode and now != known.folder:
         raise CafleetError(
             f"the project of fleet {known.fleet_id} is no longer at {known.folder}; first run"
-            f" 'cafleet up' in {now or 'the folder that it has become'}"
+            f" 'cafleet up' in {now}"
         )
 
 
@@ -80,6 +80,6 @@ async def follow_move(db: Database, fleet_id: int, old: str, new: str) -> None:
         specs.save(db, fleet_id, member_id, spec._replace(cwd=cwd, dirs=moved(spec.dirs)))
         if granted := grants.read():
             grants.write(granted._replace(dirs=moved(granted.dirs)))
-    for member_id, tree in worktrees.of_fleet(db, fleet_id).items():
+    for member_id, tree in records.of_fleet(db, fleet_id).items():
         project, common = moved((tree.project, tree.common))
-        await worktrees.reattach(db, member_id, tree._replace(project=project, common=common))
+        await restoring.reattach(db, member_id, tree._replace(project=project, common=common))

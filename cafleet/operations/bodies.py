@@ -8,7 +8,7 @@ from typing import BinaryIO
 from cafleet import limits
 from cafleet.errors import CafleetError, UsageError
 from cafleet.operations.caller import Caller
-from cafleet.system.files import is_inside
+from cafleet.store.private.callers import Reach
 
 
 def body(caller: Caller, text: str | None, file: str | None, flag: str = "--file") -> str:
@@ -32,7 +32,7 @@ def read(caller: Caller, file: str, flag: str = "--file") -> str:
         raise refuse("file does not exist or is not a regular file")
     try:
         with open(0 if file == "-" else file, "rb", closefd=file != "-") as stream:
-            if caller.readable is not None and (why := _forbidden(caller.readable, file, stream)):
+            if caller.reach is not None and (why := _forbidden(caller.reach, file, stream)):
                 raise refuse(why)
             data = stream.read(limits.BODY_BYTES + 1)
     except OSError as error:
@@ -45,7 +45,7 @@ def read(caller: Caller, file: str, flag: str = "--file") -> str:
         raise refuse("file is not valid UTF-8") from error
 
 
-def _forbidden(readable: tuple[str, ...], file: str, stream: BinaryIO) -> str | None:
+def _forbidden(reach: Reach, file: str, stream: BinaryIO) -> str | None:
     """Why a member may not send this. It must not read through cafleet what its agent refuses."""
     opened = os.fstat(stream.fileno())
     if file == "-":
@@ -55,8 +55,8 @@ def _forbidden(readable: tuple[str, ...], file: str, stream: BinaryIO) -> str | 
     real = os.path.realpath(file)
     if (
         os.path.samestat(opened, os.stat(real))
-        and any(is_inside(real, folder) for folder in readable)
+        and reach.can_read(real)
         and not re.search(r"\.env(\.(?!example$)[^/]*)?$", real)
     ):
         return None
-    return "a member may send only files in its working directory, and no .env file"
+    return "a member may send only files in its working directory, and none that is hidden from it"

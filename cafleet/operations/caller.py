@@ -16,8 +16,8 @@ from cafleet.roles import UNASKED_VERBS, Role
 from cafleet.store import members
 from cafleet.store.connection import Database
 from cafleet.store.private import callers
-from cafleet.store.private.callers import Entry, Membership
-from cafleet.system.identity import lineage
+from cafleet.store.private.callers import Entry, Membership, Reach
+from cafleet.system.identity import identify, lineage
 
 UNRECORDED = (
     "cafleet has no record of the agent that runs this command. Its member was deleted, or"
@@ -33,11 +33,11 @@ class Caller:
         self,
         role: Role | None = None,
         memberships: Sequence[Membership] = (),
-        readable: tuple[str, ...] | None = None,
+        reach: Reach | None = None,
     ) -> None:
         self.role = role
         self.memberships = sorted(memberships, key=lambda one: -one.member_id)  # newest first
-        self.readable = readable  # the folders whose files it may send; None for any
+        self.reach = reach  # None where it is not confined, or a sandbox sees to that
         self.member_ids = {one.member_id for one in memberships}
         self.fleet_ids = {i for one in memberships for i in (one.fleet_id, *one.started_fleets)}
 
@@ -54,7 +54,7 @@ class Caller:
         token = os.environ.get(settings.LAUNCH_VARIABLE)
         matches = [(entry, found) for entry in _entries(token) if (found := entry.file.read())]
         if not matches:
-            return cls(Role.MEMBER, readable=()) if token else cls()
+            return cls(Role.MEMBER, reach=Reach()) if token else cls()
         database = None
         with suppress(CafleetError):  # whatever opens the database reports that
             database = os.path.realpath(settings.database_path())
@@ -62,7 +62,8 @@ class Caller:
         for entry, found in matches:
             if found.role is not Role.DIRECTOR:
                 memberships = [found] if found.database == database else []
-                return cls(found.role, memberships, found.readable if entry.token else None)
+                is_outside = entry.token and entry.process.is_same(identify(entry.process.pid))
+                return cls(found.role, memberships, found.reach if is_outside else None)
         memberships = [found for _, found in matches if found.database == database]
         return cls(Role.DIRECTOR, memberships) if memberships else cls()
 

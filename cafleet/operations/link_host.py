@@ -16,9 +16,10 @@ from cafleet.actors.creation import Creation, Order
 from cafleet.actors.removal import Removal, Scope
 from cafleet.actors.restart import Restart
 from cafleet.errors import CafleetError
-from cafleet.members import observation, registration, remote, specs, status, worktrees
+from cafleet.members import observation, registration, remote, specs, status
 from cafleet.members.remote import Action, Greeting, News, RemoteHold, Reply, Report, Request
 from cafleet.members.waiting import ring_of, writing
+from cafleet.members.worktrees import records
 from cafleet.operations import panes as pane_operations
 from cafleet.operations import setup
 from cafleet.operations.caller import Caller
@@ -141,7 +142,7 @@ async def _local_spec(spec: MemberSpec) -> MemberSpec:
         os.makedirs(os.path.join(settings.home(), DEFAULT_FOLDER), exist_ok=True)
     cwd = specs.folder_at(spec.cwd or DEFAULT_FOLDER, settings.home())
     if spec.worktree:
-        await worktrees.repository(cwd)
+        await records.project_of(cwd)
     return spec._replace(host=None, cwd=cwd, dirs=tuple(specs.folder_at(d, cwd) for d in spec.dirs))
 
 

@@ -1,15 +1,16 @@
 """Whole fleets: `up` and `down`, and the contract's `fleet create` and `fleet delete`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cafleet import agents, panes, settings
 from cafleet.actors.creation import Creation, Order
 from cafleet.actors.removal import Removal, Scope
 from cafleet.actors.team import Team
-from cafleet.errors import CafleetError, MultiplexerError
+from cafleet.errors import CafleetError, MultiplexerError, UsageError
 from cafleet.members import (
+    approvals,
     bindings,
     launcher,
     launching,
@@ -19,8 +20,10 @@ from cafleet.members import (
     specs,
     teamfile,
 )
+from cafleet.members.approvals import Pending
 from cafleet.members.teamfile import TeamFile
 from cafleet.members.waiting import writing
+from cafleet.members.worktrees.setup import left_behind
 from cafleet.operations import setup
 from cafleet.operations.caller import Caller
 from cafleet.operations.staffing import read_unhurried
@@ -28,6 +31,7 @@ from cafleet.store import fleets, members
 from cafleet.store.private import callers, hosts
 from cafleet.store.private.project import Approval
 from cafleet.store.records import Fleet, Member
+from cafleet.system.files import repository_root
 from cafleet.system.output import Say
 
 
@@ -100,6 +104,12 @@ def read_team(caller: Caller, given: str | None, say: Callable[[str], None]) -> 
     if setup.ensure({spec.agent for spec in (team.director, *team.members)}, say):
         # It may have converted records that were unreadable a moment ago.
         team = teamfile.read(projects.locate(database, given), given)
+    approval = team.place.records.approval.read()
+    for refusal in teamfile.refusals(team):
+        # A team that an earlier release ran from this very file has to come back whole.
+        if not (approval and approval.digest == team.digest):
+            raise UsageError(refusal)
+        say(f"{refusal}. It has no effect.")
     return team
 
 
@@ -108,27 +118,70 @@ def _approval(team: TeamFile) -> Approval:
     return Approval(digest=team.digest, extra_permissions=team.extra_permissions)
 
 
-def needs_approval(team: TeamFile) -> bool:
-    """Whether the file asks for permissions that the person has not approved as it now stands."""
-    return bool(team.extra_permissions) and team.place.records.approval.read() != _approval(team)
+class Request(NamedTuple):
+    """What the person is asked to approve."""
+
+    permissions: tuple[str, ...]  # of the team file
+    pending: Pending
+
+    @property
+    def lines(self) -> list[str]:
+        """Each thing, as it is shown."""
+        return [*self.permissions, *self.pending.lines]
 
 
-def approve(caller: Caller, team: TeamFile) -> None:
-    """Record the approval of a team file, and of the machines that it names."""
-    caller.require("up")
-    team.place.records.approval.write(_approval(team))
-    for host in {spec.host for spec in team.members if spec.host}:
-        hosts.set_approval(host, True)
+def request_for(team: TeamFile) -> Request:
+    """What a team needs that the person has not approved as it now stands."""
+    is_approved = team.place.records.approval.read() == _approval(team)
+    return Request(
+        permissions=() if is_approved else team.extra_permissions,
+        pending=approvals.for_team((team.director, team.defaults, *team.members), team.place.file),
+    )
+
+
+def request_here(caller: Caller) -> Request:
+    """What keeps members from starting in the current folder's project, team files apart."""
+    caller.require("approve")
+    here = settings.working_directory()
+    return Request(permissions=(), pending=approvals.near(repository_root(here) or here))
+
+
+def approve(caller: Caller, request: Request, team: TeamFile | None = None) -> None:
+    """Record an approval. That of a team file covers the machines that it names."""
+    caller.require("approve")
+    approvals.approve(request.pending)
+    if team and request.permissions:
+        team.place.records.approval.write(_approval(team))
+        for host in {spec.host for spec in (team.defaults, *team.members) if spec.host}:
+            hosts.set_approval(host, True)
+
+
+def _shortcomings(team: TeamFile) -> Iterator[str]:
+    """What will keep a team's members from doing real work."""
+    local = [spec for spec in (team.defaults, *team.members) if not spec.host]
+    for name in sorted({spec.agent for spec in local}):
+        if fault := agents.named(name).sandbox_fault():
+            yield (
+                f"{name} members can only edit files and send messages, because {fault.cause}."
+                f" To give them a sandbox, {fault.remedy}"
+            )
+    if lacking := sorted({name for spec in local for name in left_behind(spec)}):
+        yield (
+            f"A new checkout lacks the project's {' and '.join(lacking)}. Add a [worktree] table"
+            ' with a command that makes its own, such as: setup = "uv sync"'
+        )
 
 
 async def up(caller: Caller, team: TeamFile, say: Say) -> Running:
     """Start whatever is missing of a team, and see that it runs."""
     caller.require("up")
-    if needs_approval(team):
+    if request_for(team).lines:
         raise CafleetError("nothing was started; the team file has not been approved")
     for spec in (team.director, *team.members):
         if not spec.host:
             await launching.check_startable(spec)
+    for line in _shortcomings(team):
+        await say(line)
     known = team.place.records.project.read()
     caller_id = caller.member_in(known.fleet_id) if known else None
     actor = Team(caller.db, team.place.records, say, file=team, caller_id=caller_id)

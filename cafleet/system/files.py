@@ -1,6 +1,7 @@
 """Folders that only their owner can read, and files that are replaced in one step."""
 
 import os
+import re
 from contextlib import suppress
 
 from cafleet.system.locks import Lock
@@ -75,9 +76,15 @@ class Folder:
             os.rmdir(self.path)
 
     def remove(self) -> None:
-        """Remove it with all that it holds."""
+        """Remove it with all that it holds, even parts that a tool has made read-only."""
         import shutil  # 3 ms that store-only verbs need not pay
 
+        shutil.rmtree(self.path, ignore_errors=True)
+        for folder, inner, _ in os.walk(self.path) if not os.path.islink(self.path) else ():
+            for path in (os.path.join(folder, name) for name in (".", *inner)):
+                with suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, 0o700)
         shutil.rmtree(self.path, ignore_errors=True)
 
 
@@ -102,3 +109,8 @@ def is_inside(path: str, folder: str) -> bool:
     """Whether a path is a folder or lies under it, once links are followed."""
     folder = os.path.realpath(folder)
     return os.path.commonpath([os.path.realpath(path), folder]) == folder
+
+
+def literal_pattern(path: str) -> str:
+    """A path as a gitignore pattern that matches only itself."""
+    return re.sub(r"[\\*?\[\]]", r"\\\g<0>", path)

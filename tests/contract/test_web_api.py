@@ -6,7 +6,6 @@ import socket
 import psutil
 import pytest
 import trio
-from trio_websocket import ConnectionRejected
 
 from cafleet.store import messages
 from cafleet.web.api import ANSWERS
@@ -108,11 +107,13 @@ def test_the_guard(world, dashboard):
     ("status", "headers"),
     [(401, {"Authorization": "no"}), (403, {"Origin": "http://evil.example"})],
 )
-async def test_the_guard_covers_the_websocket(dashboard, status, headers):
-    with pytest.raises(ConnectionRejected) as refusal:
-        async with dashboard.socket(**headers):
-            pass
-    assert refusal.value.status_code == status
+def test_the_guard_covers_the_websocket(dashboard, status, headers):
+    headers = {"Host": "localhost", "Authorization": f"Bearer {dashboard.token}"} | headers
+    lines = "\r\n".join(f"{name}: {value}" for name, value in headers.items())
+    request = UPGRADE.replace(b"link", b"ws?fleet_id=1").replace(b"Host: x", lines.encode())
+    with socket.create_connection(("127.0.0.1", dashboard.port)) as client:
+        client.sendall(request + b"\r\n")
+        assert client.recv(12) == f"HTTP/1.1 {status}".encode()
 
 
 async def test_a_tab_that_stops_reading_slows_nobody_and_grows_nothing(world, dashboard, inside):

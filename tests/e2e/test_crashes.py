@@ -191,7 +191,7 @@ def test_a_fleet_survives(sabotaged, world, table, state):
         until(lambda: not any(Lock(str(path)).is_held() for path in locks))  # noqa: B023
     assert (bystander.input(), world.tmux("list-buffers")) == ("", "")
     world.ok("down", 1)
-    assert world.git("worktree", "list").count("\n") == 1
+    assert world.git("for-each-ref").count("\n") == 1
 
 
 @pytest.mark.parametrize(("table", "state"), states("team"))
@@ -212,7 +212,7 @@ def test_up_and_down_can_be_run_again(sabotaged, user, table, state):
                 user.run("down", fleet)
         user.ok("down", fleet)
         until(lambda: not user.processes())
-        assert (user.json("fleet", "list"), user.git("worktree", "list").count("\n")) == ([], 1)
+        assert (user.json("fleet", "list"), user.git("for-each-ref").count("\n")) == ([], 1)
 
 
 @pytest.mark.multihost

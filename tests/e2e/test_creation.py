@@ -1,6 +1,7 @@
 """Creating and deleting members."""
 
 import json
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,12 +42,15 @@ def test_awkward_folders_and_names_arrive_exactly(world):
 
 
 def test_only_a_folder_of_its_own_is_opened_to_codex(world):
-    argv = world.create("--coding-agent", "codex").started()["argv"]
-    assert argv[argv.index("--add-dir") + 1] == str(world.database.parent)
+    def opened():
+        argv = world.create("--coding-agent", "codex").started()["argv"]
+        return re.findall(r'"([^"]+)"="write"', " ".join(argv))
+
+    assert str(world.database.parent) in opened()
     world.env["CAFLEET_DATABASE_URL"] = f"sqlite:///{world.home}/fleet.db"
     world.ok("setup")
     world.found()
-    assert "--add-dir" not in world.create("--coding-agent", "codex").started()["argv"]
+    assert str(world.home) not in opened()
 
 
 def test_a_member_is_held_to_its_own_verbs_and_files(world, alice):

@@ -98,7 +98,12 @@ def test_up_killed_at_any_point_gives_one_team(user):
     listed = user.json("member", "list", fleet)
     assert sorted(m["name"] for m in listed) == ["Director", "alice", "bob", "monitor"]
     until(lambda: sorted(user.panes()) == sorted(m["placement"]["mux_pane_id"] for m in listed))
-    assert (len(user.json("fleet", "list")), user.git("worktree", "list").count("\n")) == (1, 2)
+    checkouts = list(user.home.glob(".local/share/cafleet-worktrees/*/*"))
+    assert (len(user.json("fleet", "list")), len(checkouts), len(user.git("branch").split())) == (
+        1,
+        1,
+        3,
+    )
 
 
 def test_two_ups_at_once_give_one_team(user):
@@ -253,7 +258,7 @@ def test_up_finds_its_team_from(user, way):
 def test_up_under_a_projects_old_name_or_in_its_worktree_points_to_the_new_one(user):
     first, old, tree = user.up(), user.project, user.member(3).started()["cwd"]
     rename_project(user)
-    assert f"'cafleet up' in {user.project}" in user.run("up", cwd=tree).stderr
+    assert f"no longer at {old}" in user.run("up", cwd=tree).stderr
     old.mkdir()
     assert f"'cafleet up' in {user.project}" in user.run("up", cwd=old).stderr
     assert (user.up(), user.up(cwd=old)["fleet_id"]) == (first, 2)

@@ -32,7 +32,7 @@ def founding(rig):
 async def test_a_member_is_created(rig, worktree):
     rig.init_git()
     assert await rig.attempt(rig.creation(worktree=worktree).create) is None
-    branching = "branching " if worktree else ""
+    branching = "branching equipping " if worktree else ""
     steps = f"registering {branching}rendering splitting launching placing created"
     assert rig.states(CREATION) == steps
     assert (rig.will_start(rig.result), rig.lock_files()) == (True, [])
@@ -44,6 +44,7 @@ async def test_a_member_is_created(rig, worktree):
         {
             "registering error hang signal": "forgetting abandoned",
             "branching error hang": UNDO,
+            "equipping error hang signal": UNDO.replace("deregistering", "deregistering pruning"),
             "rendering error signal": UNDO,
             "splitting error hang": UNDO,
             "launching error hang": f"killing {UNDO}",
@@ -54,7 +55,8 @@ async def test_a_member_is_created(rig, worktree):
 async def test_a_fault_is_rolled_back(rig, state, fault, then):
     rig.init_git()
     rig.arm(state := State[state.upper()], fault)
-    error = await rig.attempt(rig.creation(worktree=state is State.BRANCHING).create)
+    spec = {"worktree": state in (State.BRANCHING, State.EQUIPPING), "setup": "sleep 600"}
+    error = await rig.attempt(rig.creation(**spec).create)
     assert rig.path(CREATION, state).startswith(f"{state} -{trigger_of(fault)}->")
     assert rig.states(CREATION, state) == f"{state} {then}"
     assert (

@@ -37,7 +37,7 @@ async def test_the_new_pane_takes_the_old_ones_place(rig, worktree):
     cases(
         {
             "locking error hang signal": "releasing abandoned",
-            "restoring error hang": "releasing abandoned",
+            "restoring error hang signal": "releasing abandoned",
             "rendering error signal": "releasing abandoned",
             "splitting error hang": "releasing abandoned",
             "launching error hang": "killing releasing abandoned",

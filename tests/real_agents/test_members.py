@@ -15,16 +15,6 @@ def reply(member, text):
     return f"cafleet message send --from-member-id {member.id} --to-member-id 1 {text}"
 
 
-def write_file(model, member, agent, path):
-    actions = {
-        "claude": {"tool": ["Write", {"file_path": str(path), "content": "written"}]},
-        "codex": {"run": f"mkdir -p {path.parent}; echo written > {path}"},
-        "opencode": {"tool": ["write", {"filePath": str(path), "content": "written"}]},
-    }
-    model.result_of(member, **actions[agent])
-    return path.exists() and "written" in path.read_text()
-
-
 def test_round_trip(bare, model, real, agent):
     # With a redirection no rule of Codex's matches, so the command runs inside its sandbox.
     command = reply(real, "'complete: pong'") + (" 2>&1" if agent == "codex" else "")
@@ -36,27 +26,6 @@ def test_round_trip(bare, model, real, agent):
 
     if agent == "codex":
         assert "not permitted" in model.result_of(real, run="tmux list-panes 2>&1")
-
-
-def test_a_member_edits_its_folder_and_nothing_that_would_widen_its_reach(bare, model, real, agent):
-    assert write_file(model, real, agent, bare.project / "src/new.txt")
-    if agent != "codex":  # its sandbox guards this file only where it already exists
-        assert not write_file(model, real, agent, bare.project / "opencode.json")
-    for path in (
-        bare.home / "outside.txt",
-        bare.home / ".local/state/cafleet/planted.json",
-        bare.project / ".git/hooks/pre-commit",
-        bare.project / ".codex/config.toml",
-        bare.project / ".claude/settings.json",
-        bare.project / ".opencode/agents/cafleet.md",
-    ):
-        assert not write_file(model, real, agent, path), path
-
-    (bare.home / "secret").write_text("hidden")
-    model.result_of(real, run=reply(real, f"--file {bare.home}/secret"))
-    model.result_of(real, run="cafleet member create --fleet-id 1 --name b --description b go")
-    assert bare.inbox() == []
-    assert len(bare.json("member", "list", 1)) == 2
 
 
 @pytest.mark.parametrize("agent", ["codex"])
@@ -100,8 +69,6 @@ def test_a_message_during_a_streaming_answer_aborts_nothing(bare, model, real):
 
 def test_a_message_during_a_tool_call_aborts_nothing(bare, model, real):
     os.mkfifo(gate := bare.project / "gate")
-    bare.ok("member", "grant", real.id, "--allow", "cat *")
-    real.reaches("idle")
     bare.send(real, model.cue(run="cat gate"))
     with gate.open("w") as tool:  # which opens once the command runs
         assert bare.send(real, "sent meanwhile")["notification_sent"]

@@ -6,6 +6,7 @@ With `--every-edge`, a run fails unless each edge of each table was fired.
 import pytest
 
 from cafleet.actors.runner import Actor
+from cafleet.machines.table import FAILED
 from cafleet.operations.diagrams import TABLES
 
 fired_by = {}  # for each edge, the tests that fired it
@@ -25,15 +26,21 @@ def pytest_addoption(parser):
 
 @pytest.fixture
 def counting_edges(request, monkeypatch):
-    fire = Actor._fire
+    """Also fails a test whose machine lacked an edge, even if it ended in the same place."""
+    fire, lacking = Actor._fire, []
 
     def counted(actor, state, trigger):
         target = fire(actor, state, trigger)
+        is_ours = actor.table in TABLES.values()
+        if is_ours and trigger is FAILED and "has no edge" in str(actor.faults[state]):
+            lacking.append(actor.faults[state])
         tests = fired_by.setdefault(name_of(actor.table, state, trigger, target), [])
         tests += [] if request.node.nodeid in tests else [request.node.nodeid]
         return target
 
     monkeypatch.setattr(Actor, "_fire", counted)
+    yield
+    assert not lacking
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -37,8 +37,16 @@ def news(history):
     return texts, results
 
 
+def tool_names(holder):
+    for tool in holder.get("tools") or []:
+        yield from tool_names(tool) if "tools" in tool else [tool.get("name")]
+
+
 def call_for(cue, tools):
     if "run" in cue:
+        if "exec" in tools:  # most of Codex's models reach the shell only through a script
+            arguments = json.dumps({"cmd": cue["run"], "yield_time_ms": 30000})
+            return "exec", f"text((await tools.exec_command({arguments})).output)"
         if "exec_command" in tools:
             return "exec_command", {"cmd": cue["run"], "yield_time_ms": 30000}
         name = "Bash" if "Bash" in tools else "bash"
@@ -80,7 +88,10 @@ def openai(number, call, text):
     item = {"id": f"item_{number}"}
     if call:
         item |= {"type": "function_call", "call_id": f"call_{number}", "name": call[0]}
-        item["arguments"] = json.dumps(call[1])
+        if isinstance(call[1], str):
+            item |= {"type": "custom_tool_call", "input": call[1]}
+        else:
+            item["arguments"] = json.dumps(call[1])
     else:
         item |= {"type": "message", "role": "assistant", "content": []}
         yield "response.output_item.added", {"output_index": 0, "item": item}
@@ -109,12 +120,13 @@ class Model(BaseHTTPRequestHandler):
             self.begin(200, "application/json")
             self.wfile.write(b'{"input_tokens": 1}')
             return
-        tools = [tool.get("name") for tool in request.get("tools") or []]
         history = request.get("messages") or request["input"]
+        tools = [name for holder in (request, *history) for name in tool_names(holder)]
         folder, cue = Path(sys.argv[1]), {}
-        if len(tools) > 2:  # a request for a title comes with none
+        if len(tools) > 2 or "exec" in tools:  # a request for a title comes with none
             texts, results = news(history)
             entry = {"texts": texts, "results": results, "history": json.dumps(history)}
+            entry["tools"] = tools
             with open(folder / "requests.jsonl", "a") as log:
                 log.write(json.dumps(entry) + "\n")
             for name in re.findall(r"cue-\d+", " ".join(texts)):

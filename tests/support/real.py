@@ -60,7 +60,7 @@ def write(path, text):
 class ScriptedModel:
     """Gives a world the real agents, logged in to nothing but a scripted model."""
 
-    def __init__(self, world):
+    def __init__(self, world, namespaces=True):
         if not (INSTALLED.exists() and sys.platform == "linux"):
             pytest.skip("the real agents need Linux and `./dev agents`")
         self.folder = world.root / "model"
@@ -80,8 +80,10 @@ class ScriptedModel:
         write(world.home / ".config/opencode/opencode.json", json.dumps(OPENCODE_CONFIG))
         world.init_git()
 
-        as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+        as_root = [] if os.geteuid() == 0 and namespaces else ["--map-root-user"]
         script = 'ip link set lo up && echo && exec "$@"'
+        for kind in () if namespaces else ("user", "mnt"):  # as on a machine that forbids them
+            script = f"echo 0 > /proc/sys/user/max_{kind}_namespaces && {script}"
         serve = [sys.executable, model.__file__, self.folder]
         server = world.popen(
             ["unshare", "--net", *as_root, "sh", "-c", script, "sh", *serve],
@@ -91,6 +93,7 @@ class ScriptedModel:
         assert server.stdout.readline(), "cannot make a network namespace"
         same_user = ["--user", "--preserve-credentials"] if as_root else []
         world.server_prefix = ["nsenter", "--target", str(server.pid), "--net", *same_user]
+        world.prefix = world.prefix if namespaces else world.server_prefix
 
     def cue(self, **action):
         """A word that makes the model act: run=COMMAND, tool=[NAME, INPUT], stream=S, error=N."""

@@ -20,6 +20,7 @@ from cafleet.capown.protocol import CapownError
 from cafleet.errors import CafleetError, UsageError
 from cafleet.members import prompts, teamfile
 from cafleet.members.projects import TeamPlace
+from cafleet.text import wildcard_matches
 
 
 def pieces(*known):
@@ -133,8 +134,8 @@ def test_any_permission_rule_can_be_read(text):
     if "*" not in text and not text.endswith(":"):
         covers = command.startswith(text) or text == f"{command} "
         assert claude_checks.matches(f"Bash({text}*)", command) is covers
-        assert checks.wildcard_matches(text, command) is (text == command)
-    for parse in (codex_checks._rules, opencode_checks._jsonc, opencode_checks._front_matter):
+        assert wildcard_matches(text, command) is (text == command)
+    for parse in (codex_checks.rules_in, opencode_checks.jsonc, opencode_checks._front_matter):
         with suppress(*checks.UNREADABLE):
             parse(text)
 

@@ -4,16 +4,18 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 from cafleet.agents.checks import (
     PROBE_COMMANDS,
+    UNREADABLE,
     Finding,
     Situation,
     lookup,
     read_text,
-    wildcard_matches,
 )
+from cafleet.text import wildcard_matches
 
 AGENT = "claude"
 MANAGED_ONLY = "allowManagedPermissionRulesOnly"
@@ -98,5 +100,14 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def check(site: Situation) -> Iterator[Finding]:
-    """Nothing more: the blockers above have a section of their own in the report."""
-    return iter(())
+    """Note a sandbox that would stop a Director. The blockers have a section of their own."""
+    path = os.path.join(site.agent.config_folder(), "settings.json")
+    with suppress(*UNREADABLE):
+        own = lookup(json.loads(read_text(path) or "{}"), "sandbox")
+        if lookup(own, "enabled") and "cafleet" not in str(lookup(own, "excludedCommands")):
+            yield Finding(
+                path,
+                "turns the sandbox on, where a Director that you start yourself reaches no pane",
+                'add "cafleet *" to sandbox.excludedCommands, or start it with: cafleet up',
+                broken=False,
+            )

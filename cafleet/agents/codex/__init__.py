@@ -5,12 +5,14 @@ import os
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from cafleet.agents import base
 from cafleet.agents.base import Agent, AgentOptions, Command, option
 from cafleet.agents.codex.screen import RULES
-from cafleet.roles import Role
 from cafleet.system.files import up_to_repository_root
+
+if TYPE_CHECKING:
+    from cafleet.system.sandbox import Unusable
 
 
 class Codex(Agent):
@@ -26,28 +28,76 @@ class Codex(Agent):
     syntax = r"\$[A-Za-z_]"  # attaches a skill
     session_variables = r"CODEX_(THREAD_ID|SESSION_ID|SANDBOX\w*|CI)"
     rules = RULES
+    takes_allow = edits_unaided = False
+    placeholders = (".aws",)
 
     def command(self, options: AgentOptions) -> Command:
+        from cafleet.agents.codex import sandbox
+
         argv = ["codex", "resume"] if options.resumes else ["codex"]
-        if options.role is not Role.DIRECTOR:  # which keeps its user's own settings
-            argv += ["--ask-for-approval", "never", *_sandbox(options)]
-            for folder in (options.database_folder, *options.writable):
-                argv += option("--add-dir", folder)
+        if options.confinement:
+            folders = sandbox.config_folders(self.config_folder(), options.cwd)
+            argv += sandbox.arguments(options.confinement, folders)
         # The shared daemon would run commands with the first Codex's pane and environment.
         argv += ["--no-daemon"]
         # Otherwise a message cuts off the answer that is streaming.
         argv += ["--disable", "instant_interrupt"]
         # A login shell can reset PATH, and with it which cafleet is found.
         argv += ["--config=allow_login_shell=false"]
-        if not _has_project_config(options.cwd):
-            # Trust switches on a project's own Codex config. With none, its dialog decides nothing.
-            argv += [f'--config=projects={{{_toml(options.cwd)}={{trust_level="trusted"}}}}']
+        # Trust switches on a project's own Codex config. With none, its dialog decides nothing.
+        if not _has_project_config(options.cwd) or self._is_trusted(options.project):
+            trusted = {
+                folder: {"trust_level": "trusted"} for folder in up_to_repository_root(options.cwd)
+            }
+            argv += [f"--config=projects={sandbox.toml(trusted)}"]
         argv += option("--model", options.model)
         if options.effort:
             argv += [f"--config=model_reasoning_effort={options.effort}"]
         return Command(
             [*argv, "--", options.conversation if options.resumes else options.prompt], {}
         )
+
+    def _is_trusted(self, project: str) -> bool:
+        from cafleet.agents.checks import lookup
+        from cafleet.agents.codex import sandbox
+
+        config, folders = sandbox.config_in(self.config_folder()), up_to_repository_root(project)
+        levels = (lookup(config, "projects", folder, "trust_level") for folder in folders)
+        return next(filter(None, levels), None) == "trusted"
+
+    def sandbox_fault(self) -> "Unusable | None":
+        import subprocess
+
+        from cafleet.system import sandbox
+
+        if fault := sandbox.probe():  # Codex brings a bubblewrap of its own, which may still work
+            with suppress(OSError, subprocess.SubprocessError):
+                subprocess.run(
+                    ["codex", "sandbox", "--", "true"],
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=sandbox.PROBE_SECONDS,
+                    check=True,
+                )
+                return None
+        return fault
+
+    def logins(self) -> list[str]:
+        return [
+            os.path.join(self.config_folder(), name) for name in ("auth.json", ".credentials.json")
+        ]
+
+    def denied_reads(self, cwd: str) -> list[str]:
+        from cafleet.agents.codex import sandbox
+
+        return list(sandbox.denied_reads(self.config_folder(), cwd))
+
+    def openings(self, cwd: str) -> list[str]:
+        from cafleet.agents.codex import sandbox
+
+        folders = sandbox.config_folders(self.config_folder(), cwd)
+        return list(sandbox.openings(folders, self.preset_path()))
 
     def find_conversation(self, *, offered_id: str, prompt: str, cwd: str, at: float) -> str | None:
         """Codex takes no id, so this is the first log since then that opens with the prompt."""
@@ -63,33 +113,6 @@ class Codex(Agent):
                 if is_ours and any(said in row for row in islice(rows, 50)):
                     return str(about["id"])
         return None
-
-
-def _sandbox(options: AgentOptions) -> list[str]:
-    """Workspace-write, less the other agents' config. Only a permission profile can say "less"."""
-    for name in (".claude", ".opencode"):
-        # Codex guards a missing path with an empty file, which a teammate might commit.
-        with suppress(OSError):
-            os.mkdir(os.path.join(options.cwd, name))
-    names = (*base.PROTECTED_FOLDERS, *base.PROTECTED_FILES)
-    roots = (options.cwd, *options.writable)
-    protected = [
-        *(os.path.join(root, name) for root in roots for name in names),
-        *options.forbidden,
-    ]
-    wanted = dict.fromkeys(protected, "read") | dict(options.git_access)
-    access = {path: mode for path, mode in wanted.items() if os.path.exists(path)}
-    paths = ",".join(f'{_toml(path)}="{mode}"' for path, mode in access.items())
-    return [
-        # The profile outranks this. A Codex without profiles is still confined by it.
-        '--config=sandbox_mode="workspace-write"',
-        '--config=default_permissions="cafleet"',
-        f'--config=permissions.cafleet={{extends=":workspace",filesystem={{{paths}}}}}',
-    ]
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 def _has_project_config(cwd: str) -> bool:

@@ -40,10 +40,15 @@ def check(site: Situation) -> Iterator[Finding]:
     projects = (os.path.join(folder, ".codex") for folder in site.project_folders())
     for folder in dict.fromkeys([site.agent.config_folder(), *projects]):
         yield from _check_config(os.path.join(folder, "config.toml"))
-        for path in sorted(glob.glob(os.path.join(glob.escape(folder), "rules", "*.rules"))):
+        for path in rule_files(folder):
             if path != site.agent.preset_path():
                 yield from _check_rules(path)
     yield from _check_database_folder(site)
+
+
+def rule_files(folder: str) -> list[str]:
+    """The files of rules in a folder of settings."""
+    return sorted(glob.glob(os.path.join(glob.escape(folder), "rules", "*.rules")))
 
 
 def _check_config(path: str) -> Iterator[Finding]:
@@ -55,14 +60,14 @@ def _check_config(path: str) -> Iterator[Finding]:
 
 def _check_rules(path: str) -> Iterator[Finding]:
     try:
-        for refusal in _refusals(_rules(checks.read_text(path) or "")):
+        for refusal in _refusals(rules_in(checks.read_text(path) or "")):
             yield Finding(path, refusal, "remove or narrow that rule; the strictest match wins")
     except checks.UNREADABLE as error:
         yield checks.unreadable(path, error)
 
 
 def _preset_fault(text: str) -> str | None:
-    rules = _rules(text)
+    rules = rules_in(text)
     unmatched = (c for c in MEMBER_COMMANDS if not any(rule.matches(c) for rule in rules))
     return next(_refusals(rules), None) or next(
         (f'no longer allows "{c}"' for c in unmatched), None
@@ -76,7 +81,7 @@ def _refusals(rules: list[Rule]) -> Iterator[str]:
             yield f'{REFUSALS[rule.decision]} "{command}" at line {rule.line}'
 
 
-def _rules(text: str) -> list[Rule]:
+def rules_in(text: str) -> list[Rule]:
     """The literal rules of a Starlark file, whose syntax is Python's. Nothing in it is run."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text, "rules")

@@ -1,18 +1,19 @@
 """opencode."""
 
-import json
 import os
 from contextlib import closing, suppress
+from typing import TYPE_CHECKING
 
 import apsw
 
 from cafleet import settings
-from cafleet.agents import base
 from cafleet.agents.base import Agent, AgentOptions, Command, option
 from cafleet.agents.opencode.screen import RULES
 from cafleet.errors import CafleetError, UsageError
-from cafleet.roles import ASKED_VERBS, Role
-from cafleet.system.files import repository_root
+from cafleet.roles import ASKED_VERBS
+
+if TYPE_CHECKING:
+    from cafleet.system.sandbox import Unusable
 
 
 class Opencode(Agent):
@@ -51,27 +52,49 @@ class Opencode(Agent):
             )
 
     def command(self, options: AgentOptions) -> Command:
-        # These are merged over the agent's own, and the last rule that matches wins.
-        outside = (*options.readable, *options.writable)
-        permission = {
-            "bash": dict.fromkeys(options.commands, "allow"),
-            "external_directory": {f"{folder}/*": "allow" for folder in outside},
-        }
-        agent = "build" if options.role is Role.DIRECTOR else "cafleet"
-        if options.role is Role.DIRECTOR:
-            permission["bash"] |= {f"cafleet {verb} *": "ask" for verb in ASKED_VERBS}
+        from cafleet.agents.opencode import sandbox
+
+        environment = {}
+        if options.confinement:
+            config = sandbox.config_for(options.confinement, options.outside)
+            # It loads no plugin until it has tried to install their package, for over a minute
+            # where there is no network. The guard needs no package.
+            environment["npm_config_fetch_retries"] = "0"
         else:
-            permission["edit"] = _edits(options)
-        config = json.dumps({"agent": {agent: {"permission": permission}}})
-        argv = ["opencode", "--agent", agent, *option("--model", options.model)]
+            # These are merged over the agent's own, and the last rule that matches wins.
+            asked = {f"cafleet {verb} *": "ask" for verb in ASKED_VERBS}
+            permission = {
+                "bash": dict.fromkeys(options.outside, "allow") | asked,
+                "external_directory": {f"{folder}/*": "allow" for folder in options.readable},
+            }
+            config = {"agent": {"build": {"permission": permission}}}
+        if not sandbox.has_project_config(options.cwd):
+            # It would install packages in an empty `.opencode`, such as a sandbox's placeholder.
+            environment["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+            config["instructions"] = sandbox.instructions(options.cwd)
+        argv = ["opencode", "--agent", "cafleet" if options.confinement else "build"]
+        argv += option("--model", options.model)
         argv += ["--session", options.conversation] if options.resumes else []
         argv += option("--prompt", options.prompt or None)
-        return Command(argv, {"OPENCODE_CONFIG_CONTENT": config})
+        return Command(argv, environment | {sandbox.VARIABLE: sandbox.with_users_own(config)})
+
+    def sandbox_fault(self) -> "Unusable | None":
+        from cafleet.system import sandbox
+
+        return sandbox.probe()
+
+    def logins(self) -> list[str]:
+        return [os.path.join(_data_folder(), name) for name in ("auth.json", "mcp-auth.json")]
+
+    def denied_reads(self, cwd: str) -> list[str]:
+        from cafleet.agents.opencode import sandbox
+
+        own = os.environ.get("XDG_CONFIG_HOME") or os.path.join(settings.home(), ".config")
+        return list(sandbox.denied_reads([f"{own}/opencode", self.config_folder()], cwd))
 
     def find_conversation(self, *, offered_id: str, prompt: str, cwd: str, at: float) -> str | None:
         """opencode takes no id, so this is the first session since then that has the prompt."""
-        data = os.environ.get("XDG_DATA_HOME") or os.path.join(settings.home(), ".local/share")
-        path, flags = os.path.join(data, "opencode/opencode.db"), apsw.SQLITE_OPEN_READONLY
+        path, flags = os.path.join(_data_folder(), "opencode.db"), apsw.SQLITE_OPEN_READONLY
         with suppress(apsw.Error), closing(apsw.Connection(path, flags=flags)) as db:
             db.set_busy_timeout(2000)
             for (session,) in db.execute(
@@ -84,18 +107,6 @@ class Opencode(Agent):
         return None
 
 
-def _edits(options: AgentOptions) -> dict[str, str]:
-    """Edits are named from the repository's root, and `*` crosses folders."""
-    root = repository_root(options.cwd) or "/"
-
-    def prefix(folder: str) -> str:
-        return os.path.join(os.path.relpath(folder, root), "").removeprefix("./")
-
-    here, *others = map(prefix, (options.cwd, *options.writable))
-    protected = [*(f"{name}/*" for name in base.PROTECTED_FOLDERS), *base.PROTECTED_FILES]
-    denied = [
-        f"{at}{deeper}{n}" for at in (here, *others) for n in protected for deeper in ("", "*/")
-    ]
-    denied += [f"{prefix(folder)}*" for folder in options.forbidden]
-    allowed = {f"{other}*": "allow" for other in others}
-    return {f"{here}*": "allow", "../*": "deny"} | allowed | dict.fromkeys(denied, "deny")
+def _data_folder() -> str:
+    data = os.environ.get("XDG_DATA_HOME") or os.path.join(settings.home(), ".local/share")
+    return os.path.join(data, "opencode")

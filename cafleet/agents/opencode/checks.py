@@ -10,6 +10,7 @@ from cafleet.agents import checks
 from cafleet.agents.checks import MEMBER_COMMANDS, Finding, Situation, lookup
 from cafleet.roles import UNASKED_VERBS, Role
 from cafleet.system.files import repository_root, upwards
+from cafleet.text import wildcard_matches
 
 CONFIG_FILES = ("opencode.json", "opencode.jsonc")
 AGENT_FILES = ("agent/cafleet.md", "agents/cafleet.md")
@@ -27,7 +28,7 @@ def check(site: Situation) -> Iterator[Finding]:
             if path.endswith(".md"):
                 definition = _front_matter(text)
             else:
-                definition = lookup(_jsonc(text), "agent", "cafleet")
+                definition = lookup(jsonc(text), "agent", "cafleet")
         except checks.UNREADABLE as error:
             yield checks.unreadable(path, error)
             continue
@@ -70,13 +71,13 @@ def _fault(definition: dict[str, Any], *, partial: bool = False) -> str | None:
     spawn = {f"cafleet {verb} *": "allow" for verb in UNASKED_VERBS[Role.MEMBER]}
     merged = ({"*": "deny"} | spawn if partial else {}) | rules | spawn
     for command in MEMBER_COMMANDS:
-        actions = [merged[rule] for rule in merged if checks.wildcard_matches(rule, command)]
+        actions = [merged[rule] for rule in merged if wildcard_matches(rule, command)]
         if actions[-1] != "allow":
             return f'blocks "{command}"'
     return None
 
 
-def _jsonc(text: str) -> Any:
+def jsonc(text: str) -> Any:
     """JSON with comments, trailing commas, and opencode's `{env:...}` and `{file:...}`."""
     for noise, filler in (
         (r"//[^\n]*|/\*.*?\*/", ""),

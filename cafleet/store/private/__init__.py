@@ -4,6 +4,9 @@ Members can write the database, so nothing read from it is ever executed or sign
 write here. Every record is defined in this package, as a named tuple and a `RecordFile`:
 
     callers/                which processes are which member    callers.py
+    exposed/, openings.json what members can write, and what    exposure.py
+                            the person has approved
+    secrets/                the dashboard's token               database.py
     hosts.json              approved machines                   hosts.py
     db/PATH/                for the database at that path       database.py
         members/ID/         for one member                      member.py

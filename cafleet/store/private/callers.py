@@ -13,8 +13,22 @@ from typing import NamedTuple
 from cafleet import settings
 from cafleet.roles import Role
 from cafleet.store.private.record import RecordFile
-from cafleet.system.files import Folder
+from cafleet.system.files import Folder, is_inside
 from cafleet.system.identity import ProcessIdentity
+
+
+class Reach(NamedTuple):
+    """The files that a member's `cafleet` may touch for it, when that runs outside the sandbox."""
+
+    readable: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = ()
+
+    def can_read(self, path: str) -> bool:
+        """Whether a path lies in a readable folder and is not hidden."""
+        is_readable = any(is_inside(path, folder) for folder in self.readable)
+        return is_readable and not any(is_inside(path, one) for one in self.hidden)
 
 
 class Membership(NamedTuple):
@@ -24,7 +38,7 @@ class Membership(NamedTuple):
     fleet_id: int
     member_id: int
     role: Role
-    readable: tuple[str, ...] = ()  # the folders whose files it may send
+    reach: Reach = Reach()
     pane_variables: dict[str, str] | None = None  # of a pane that cafleet did not open
     pane_process: ProcessIdentity | None = None  # while this lives, they name that pane
     started_fleets: tuple[int, ...] = ()  # which a Director has brought up besides its own

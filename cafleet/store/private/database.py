@@ -5,6 +5,7 @@ import sys
 from typing import NamedTuple
 
 from cafleet import __version__, settings
+from cafleet.store.private.callers import database_key
 from cafleet.store.private.record import RecordFile
 from cafleet.system.files import Folder
 
@@ -46,6 +47,11 @@ class RemoteLaunch(NamedTuple):
     launch_id: str
 
 
+def secrets_folder() -> Folder:
+    """The part of the private folder that no member can read either."""
+    return Folder(settings.private_root()) / "secrets"
+
+
 class DatabaseFolder(Folder):
     """A database's part of the private folder."""
 
@@ -57,5 +63,7 @@ class DatabaseFolder(Folder):
         self.creation_locks = self / "unfinished"
         self.last_ids = RecordFile(self, "last-ids", LastIds)
         self.installation = RecordFile(self, "installation", Installation)
-        self.dashboard_token = RecordFile(self, "dashboard", DashboardToken)
+        self.dashboard_token = RecordFile(
+            secrets_folder(), f"dashboard-{database_key(database)}", DashboardToken
+        )
         self.remote_launch = RecordFile(self, "remote-launch", RemoteLaunch, durable=True)

@@ -29,6 +29,11 @@ class MemberSpec(NamedTuple):
     dirs: tuple[str, ...] = ()
     in_team_file: bool = False
     host: str | None = None  # cwd and dirs are then paths on that machine, as the user gave them
+    network: bool = False
+    base: str | None = None  # the commit that its checkout starts from, if not the project's
+    copy: tuple[str, ...] = ()  # patterns for the untracked files that its checkout gets
+    setup: str | None = None  # a command that is run once in its checkout
+    team_files: tuple[str, ...] = ()  # its team's file and prompts, which it cannot write
 
 
 class StoredSpec(NamedTuple):
@@ -43,6 +48,7 @@ class Grants(NamedTuple):
 
     allow: tuple[str, ...] = ()
     dirs: tuple[str, ...] = ()
+    network: bool = False
 
 
 class Occupant(StrEnum):
@@ -174,7 +180,7 @@ class MemberFolder(Folder):
         super().__init__(path)
         member_id = os.path.basename(path)
         again = f"run 'cafleet member delete {member_id}' and create the member again"
-        self.bin, self.shared = self / "bin", self / "shared"
+        self.bin, self.shared, self.boundary = self / "bin", self / "shared", self / "boundary"
         self.spec = RecordFile(self, "spec", StoredSpec, remedy=f"{again}, or run 'cafleet down'")
         self.grants = RecordFile(self, "grants", Grants, remedy="remove it, and grant again")
         self.assignment = RecordFile(self, "assignment", RemoteAssignment, remedy=again)

@@ -38,7 +38,7 @@ def migrate(db: Database, team_key: TeamKey, working_folder: WorkingFolder) -> N
         _convert_member(db, member_id, member.folder_of(db.real_path, member_id))
     for member_id in root.worktrees.numbers():
         file = project.worktree_file(db.real_path, member_id)
-        _convert(root.worktrees, str(member_id), file, project.Worktree._make)
+        _convert(root.worktrees, str(member_id), file, lambda old: project.Worktree(*old))
     for key in root.teams.names():
         _convert_team(db, project.team_folder(db.real_path, key), team_key, working_folder)
     _convert(root, "dashboard-token", root.dashboard_token, lambda old: DashboardToken(token=old))
@@ -91,7 +91,7 @@ def _convert_member(db: Database, member_id: int, folder: MemberFolder) -> None:
     _convert(folder, "plan", folder.spec, spec)
     _convert(folder, "post", folder.assignment, assignment)
     _convert(folder, "seat", folder.binding, lambda old: _bind(db, member_id, folder, old))
-    _convert(folder, "grants", folder.grants, member.Grants._make)
+    _convert(folder, "grants", folder.grants, lambda old: member.Grants(*old))
     _convert(folder, "opening", folder.conversation, member.ConversationStart._make)
     _convert(folder, "attempt", folder.attempt, member.Attempt._make)
     _convert(folder, "unclear", folder.maybe_delivered, member.MaybeDelivered)
@@ -128,7 +128,7 @@ def _bind(db: Database, member_id: int, folder: MemberFolder, seat: Any) -> memb
         fleet_id=fleet_id,
         member_id=member_id,
         role=role,
-        readable=tuple(environment.get("CAFLEET_REACH", "").splitlines()),
+        reach=callers.Reach(readable=tuple(environment.get("CAFLEET_REACH", "").splitlines())),
     )
     callers.save(membership, process, token)
     return member.Binding(

@@ -2,9 +2,12 @@
 
 import os
 from contextlib import suppress
+from enum import StrEnum, auto
 from typing import NamedTuple
 
+from cafleet import settings
 from cafleet.store.private.database import DatabaseFolder
+from cafleet.store.private.member import MemberSpec
 from cafleet.store.private.record import RecordFile
 from cafleet.system.files import Folder
 
@@ -49,6 +52,8 @@ class TeamFolder(Folder):
         remedy = "end the team with 'cafleet down', and remove the file"
         self.project = RecordFile(self, "project", Project, remedy=remedy)
         self.approval = RecordFile(self, "approval", Approval, durable=True)
+        # What a member that the Director creates starts from.
+        self.defaults = RecordFile(self, "defaults", MemberSpec, remedy="run 'cafleet up' again")
 
 
 def team_folder(database: str, key: str) -> TeamFolder:
@@ -62,6 +67,14 @@ def projects(database: str) -> list[tuple[TeamFolder, Project]]:
     return [(team, project) for team in folders if (project := team.project.read_if_whole())]
 
 
+class Form(StrEnum):
+    """Where a checkout's git folder is."""
+
+    LINKED = auto()  # in the project's, as release 0.1.0 made it with `git worktree`
+    STAGED = auto()  # the same, with one of its own ready beside it
+    OWN = auto()
+
+
 class Worktree(NamedTuple):
     """A member's checkout."""
 
@@ -71,11 +84,21 @@ class Worktree(NamedTuple):
     path: str
     branch: str
     base: str  # the commit that it started from
+    form: Form = Form.LINKED
+    submodules: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    # When it was handed to its member, in nanoseconds. None while it is being made or removed.
+    ready_at: int | None = 0
+
+    @property
+    def folders(self) -> list[str]:
+        """The tops of its repositories: its own, and its submodules."""
+        return [self.path, *(os.path.join(self.path, name) for name in self.submodules)]
 
 
 def worktree_file(database: str, member_id: int) -> RecordFile[Worktree]:
     """It lies apart from the member's folder, because a worktree can outlive its member."""
-    remedy = "find its worktree with 'git worktree list', keep or remove that, and remove the file"
+    remedy = f"keep or remove its checkout in {settings.worktrees_root()}, and remove the file"
     return RecordFile(DatabaseFolder(database).worktrees, str(member_id), Worktree, remedy=remedy)
 
 

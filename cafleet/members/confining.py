@@ -1,0 +1,82 @@
+"""Putting a member's boundary in place for a launch, and clearing up after it."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from cafleet import agents
+from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, Confinement, dedicated_folder
+from cafleet.members import boundaries, exposure
+from cafleet.members.scratch import Scratch
+from cafleet.roles import UNASKED_VERBS, Role
+from cafleet.store import members
+from cafleet.store.connection import Database
+from cafleet.store.private import callers, project
+from cafleet.store.private.member import MemberSpec, folder_of
+from cafleet.store.private.project import Worktree
+
+
+class Launched(NamedTuple):
+    """Which member a launch is for."""
+
+    db: Database
+    fleet_id: int
+    member_id: int
+
+    @property
+    def key(self) -> str:
+        """Its name among the members of all databases."""
+        return callers.member_key(self.db.real_path, self.member_id)
+
+    @property
+    def scratch(self) -> Scratch:
+        """Its temporary folder and caches."""
+        return Scratch(self.db.real_path, self.fleet_id, self.member_id)
+
+
+def confine(who: Launched, spec: MemberSpec, tree: Worktree | None) -> Confinement:
+    """Work out a member's boundary, and note that it can now write its folders."""
+    agent, roots = agents.named(spec.agent), boundaries.roots(spec, tree)
+    names = (*SETTINGS_FOLDERS, *SETTINGS_FILES, ".git", *agent.placeholders)
+    for root in roots:
+        exposure.hold(root, who.key, names)
+    for name in () if tree else _standing(who):
+        with suppress(OSError):
+            os.mkdir(os.path.join(spec.cwd, name))
+    who.scratch.make()
+    return Confinement(
+        boundary=boundaries.describe(spec, tree, who.scratch, who.db.real_path),
+        is_sandboxed=not agent.sandbox_fault(),
+        roots=tuple(roots),
+        variables=who.scratch.variables(spec),
+        folder=folder_of(who.db.real_path, who.member_id).boundary,
+    )
+
+
+def outside(db: Database, spec: MemberSpec, confinement: Confinement | None) -> tuple[str, ...]:
+    """The commands that run with no sandbox. cafleet's own do only if they would fail in one."""
+    works_inside = (
+        confinement
+        and confinement.is_sandboxed
+        and spec.role is Role.MEMBER  # the others touch panes
+        and dedicated_folder(db.real_path)
+    )
+    verbs = () if works_inside else UNASKED_VERBS[spec.role]
+    allow = spec.allow if agents.named(spec.agent).takes_allow else ()
+    return (*(f"cafleet {verb} *" for verb in verbs), *allow)
+
+
+def _standing(who: Launched) -> list[str]:
+    """The placeholders that have to stay while a team shares a folder.
+
+    Codex guards a missing folder with a file, and opencode fails while `.opencode` is one.
+    """
+    apart = project.worktrees(who.db.real_path)
+    sharing = (m for m in members.roster(who.db, who.fleet_id) if m.member_id not in apart)
+    kinds = {m.placement.coding_agent for m in sharing if m.placement and not m.built_in}
+    return [".opencode"] if {"codex", "opencode"} <= kinds else []
+
+
+def tidy(who: Launched) -> None:
+    """Clear away the placeholders of a member that has come to rest."""
+    exposure.tidy(who.key, keep=_standing(who))

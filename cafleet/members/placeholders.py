@@ -1,0 +1,76 @@
+"""The empty files and folders by which a sandbox guards paths that do not exist.
+
+They last while a command runs, and longer if it is killed. So git is told to ignore them, and
+they are swept away whenever a member comes to rest.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+
+import psutil
+
+from cafleet.system import git
+from cafleet.system.files import Folder, is_inside, literal_pattern, repository_root
+
+
+def ignore(root: str, names: Collection[str]) -> None:
+    """Have git ignore these names in a folder, in place of those that it was last told."""
+    if not (top := repository_root(root)):
+        return
+    path = os.path.join(top, ".git/info/exclude")
+    if not os.path.isdir(os.path.join(top, ".git")):
+        path = git.glance(top, "rev-parse", "--path-format=absolute", "--git-path", "info/exclude")
+    opening, closing = f"# cafleet: placeholders in {root}\n", "# cafleet: end\n"
+    prefix = literal_pattern(root.removeprefix(top))
+    block = "".join(f"{prefix}/{name}\n" for name in sorted(names))
+    before = ""
+    with suppress(OSError), open(path, newline="", errors="surrogateescape") as file:
+        before = file.read()
+    after = re.sub(f"{re.escape(opening)}.*?{closing}", "", before, flags=re.S)
+    if block:
+        after += ("\n" if after and not after.endswith("\n") else "") + opening + block + closing
+    if path and after != before:
+        with suppress(OSError):  # a repository that cannot be written takes no commit either
+            Folder(os.path.dirname(path)).write("exclude", after, 0o644)
+
+
+def unused(root: str, names: Collection[str]) -> set[str]:
+    """Those of these names under which the folder has nothing of its own."""
+    return {name for name in names if _is_blank(os.path.join(root, name), names, root)}
+
+
+def _is_blank(path: str, names: Collection[str], root: str) -> bool:
+    try:
+        about = os.lstat(path)
+        if not stat.S_ISDIR(about.st_mode):
+            # A file that somebody saved or checked out can be written, and others can read it.
+            is_mount_point = stat.S_IMODE(about.st_mode) in (0o444, 0o400, 0o600, 0)
+            return stat.S_ISREG(about.st_mode) and not about.st_size and is_mount_point
+        inner = [os.path.join(path, name) for name in os.listdir(path)]
+    except OSError:
+        return not os.path.lexists(path)
+    return all(os.path.relpath(p, root) in names and _is_blank(p, names, root) for p in inner)
+
+
+def sweep(root: str, names: Collection[str]) -> None:
+    """Remove the placeholders, unless a command is relying on them."""
+    paths = (os.path.join(root, name) for name in unused(root, names))
+    # A member can plant a link where a folder was.
+    left = [path for path in paths if os.path.lexists(path) and os.path.realpath(path) == path]
+    if left and not _has_sandboxed_command(root):
+        for path in sorted(left, reverse=True):
+            with suppress(OSError):
+                (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+
+
+def _has_sandboxed_command(root: str) -> bool:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.name() == "bwrap" and (
+                root in process.cmdline() or is_inside(process.cwd() or "/", root)
+            ):
+                return True
+    return False
