@@ -42,6 +42,7 @@ class Confinement(NamedTuple):
 
     boundary: "Boundary"
     is_sandboxed: bool  # if not, it edits its folders and runs only what is listed as outside
+    mails_inside: bool  # its cafleet commands work in the sandbox
     roots: tuple[str, ...]  # the folders that it works in
     variables: dict[str, str]  # for its commands, and not for the agent itself
     folder: Folder  # for files that the agent's settings point to
@@ -151,7 +152,7 @@ class Agent(ABC):
     def denied_reads(self, cwd: str) -> list[str]:
         """Absolute patterns for the files that the user's own rules keep from it."""
 
-    def openings(self, cwd: str) -> list[str]:
+    def openings(self, cwd: str, *, mails_inside: bool) -> list[str]:
         """The user's own settings that reach past a member's boundary and cannot be overridden."""
         return []
 

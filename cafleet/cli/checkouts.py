@@ -22,7 +22,7 @@ def diff(member_id: MemberRef, stat: bool, as_json: bool) -> None:
     """Show what a member has committed, against the project's current commit."""
     from cafleet.operations import checkouts
 
-    change = wait_for(checkouts.diff, calling(), member_id, stat=stat)
+    change = checkouts.diff(calling(), member_id, stat=stat)
     emit(as_json, change._asdict(), lambda: change.diff.removesuffix("\n") or "No change.")
     if change.uncommitted and not as_json:
         warn(f"Not shown: {plural(change.uncommitted, 'uncommitted file')}.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cafleet import agents
 from cafleet.errors import CafleetError
-from cafleet.members import exposure, survey
+from cafleet.members import confining, exposure, survey
 from cafleet.roles import Role
 from cafleet.store.private import exposure as records
 from cafleet.store.private.member import MemberSpec
@@ -25,10 +25,18 @@ class Pending(NamedTuple):
         return [*changed, *self.openings]
 
 
-def _pending(folders: Iterable[str], members: Iterable[tuple[str, str]]) -> Pending:
+def _pending(
+    folders: Iterable[str], members: Iterable[tuple[str, str]], role: Role = Role.MEMBER
+) -> Pending:
     """For agents that start in these folders, and for members by agent and folder."""
     approved = records.openings_file().read()
-    openings = {line for name, cwd in set(members) for line in agents.named(name).openings(cwd)}
+    openings = {
+        line
+        for name, cwd in set(members)
+        for line in agents.named(name).openings(
+            cwd, mails_inside=confining.mails_inside(name, role)
+        )
+    }
     changed = (exposure.changed_settings(folder) for folder in sorted(set(folders)))
     return Pending(
         settings={path: digest for found in changed for path, digest in found.items()},
@@ -44,15 +52,17 @@ def for_team(specs: Iterable[MemberSpec], team_file: str) -> Pending:
 
 
 def near(folder: str) -> Pending:
-    """What stands in the way of any member, anywhere in a folder or in a checkout."""
+    """What stands in the way of any member or monitor, anywhere in a folder or in a checkout."""
     settings = (p for known in exposure.roots_near(folder) for p in survey.of(known.root).settings)
-    return _pending(map(os.path.dirname, settings), ((name, folder) for name in agents.AGENTS))
+    return _pending(
+        map(os.path.dirname, settings), ((name, folder) for name in agents.AGENTS), Role.MONITOR
+    )
 
 
 def check(spec: MemberSpec, cwd: str) -> None:
     """Fail unless an agent may start in `cwd`, which is its spec's or that place in a checkout."""
     members = [] if spec.role is Role.DIRECTOR else [(spec.agent, spec.cwd)]
-    if lines := _pending([cwd], members).lines:
+    if lines := _pending([cwd], members, spec.role).lines:
         raise CafleetError(
             "\n  ".join([f"{spec.name} was not started, because these need approval:", *lines])
             + "\nLook them over, and then run: cafleet approve"

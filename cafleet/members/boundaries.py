@@ -10,7 +10,7 @@ from cafleet import agents, settings
 from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, dedicated_folder
 from cafleet.members import survey
 from cafleet.members.scratch import Scratch
-from cafleet.store.private.database import secrets_folder
+from cafleet.store.private.database import DatabaseFolder, OpenedFolder, secrets_folder
 from cafleet.store.private.member import MemberSpec
 from cafleet.store.private.project import Worktree
 from cafleet.system import git
@@ -69,13 +69,13 @@ def describe(
     denied = _expanded(agents.named(spec.agent).denied_reads(spec.cwd), list(surveys))
     hidden = {*secrets(), *map(os.path.realpath, (*found, *denied))}
 
-    mail = dedicated_folder(database) if database else None
+    mail = filter(None, [database and mail_folder(database)])
     writable = (
         *places,
         *own_git,
         scratch.temporary.path,
         scratch.caches.path,
-        *filter(None, [mail]),
+        *mail,
     )
     return Boundary(
         writable=writable,
@@ -83,6 +83,17 @@ def describe(
         hidden=tuple(sorted(p for p in hidden if not hidden.intersection(upwards(p)[1:]))),
         network=spec.network,
     )
+
+
+def mail_folder(database: str) -> str | None:
+    """The database's folder, unless opening that would expose other things.
+
+    Once opened it stays so, or a member could change its own boundary by leaving a file there.
+    """
+    record = DatabaseFolder(database).opened_folder
+    if not record.exists() and (folder := dedicated_folder(database)):
+        record.write(OpenedFolder(path=folder))
+    return opened.path if (opened := record.read()) else None
 
 
 def _run_from(spec: MemberSpec) -> Iterator[str]:

@@ -149,7 +149,7 @@ def _options(who: Launched, folder: MemberFolder, spec: MemberSpec) -> AgentOpti
         model=spec.model,
         effort=spec.effort,
         readable=(agent.skills_folder(), folder.shared.path),
-        outside=confining.outside(who.db, spec, confinement),
+        outside=confining.outside(spec, confinement),
         confinement=confinement,
     )
 

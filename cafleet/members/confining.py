@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from cafleet import agents
-from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, Confinement, dedicated_folder
+from cafleet import agents, settings
+from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, Confinement
 from cafleet.members import boundaries, exposure
 from cafleet.members.scratch import Scratch
 from cafleet.roles import UNASKED_VERBS, Role
@@ -38,6 +38,9 @@ def confine(who: Launched, spec: MemberSpec, tree: Worktree | None) -> Confineme
     """Work out a member's boundary, and note that it can now write its folders."""
     agent, roots = agents.named(spec.agent), boundaries.roots(spec, tree)
     names = (*SETTINGS_FOLDERS, *SETTINGS_FILES, ".git", *agent.placeholders)
+    if tree and spec.cwd != tree.project:  # its agent starts below the top of the checkout
+        below = os.path.relpath(spec.cwd, tree.project)
+        exposure.hold(tree.path, who.key, [os.path.join(below, name) for name in names])
     for root in roots:
         exposure.hold(root, who.key, names)
     for name in () if tree else _standing(who):
@@ -47,21 +50,23 @@ def confine(who: Launched, spec: MemberSpec, tree: Worktree | None) -> Confineme
     return Confinement(
         boundary=boundaries.describe(spec, tree, who.scratch, who.db.real_path),
         is_sandboxed=not agent.sandbox_fault(),
+        mails_inside=mails_inside(spec.agent, spec.role),
         roots=tuple(roots),
         variables=who.scratch.variables(spec),
         folder=folder_of(who.db.real_path, who.member_id).boundary,
     )
 
 
-def outside(db: Database, spec: MemberSpec, confinement: Confinement | None) -> tuple[str, ...]:
+def mails_inside(agent: str, role: Role) -> bool:
+    """Whether a member's cafleet commands can run in its sandbox. A monitor's touch panes."""
+    database = os.path.realpath(settings.database_path())
+    has_sandbox = not agents.named(agent).sandbox_fault()
+    return role is Role.MEMBER and has_sandbox and bool(boundaries.mail_folder(database))
+
+
+def outside(spec: MemberSpec, confinement: Confinement | None) -> tuple[str, ...]:
     """The commands that run with no sandbox. cafleet's own do only if they would fail in one."""
-    works_inside = (
-        confinement
-        and confinement.is_sandboxed
-        and spec.role is Role.MEMBER  # the others touch panes
-        and dedicated_folder(db.real_path)
-    )
-    verbs = () if works_inside else UNASKED_VERBS[spec.role]
+    verbs = () if confinement and confinement.mails_inside else UNASKED_VERBS[spec.role]
     allow = spec.allow if agents.named(spec.agent).takes_allow else ()
     return (*(f"cafleet {verb} *" for verb in verbs), *allow)
 

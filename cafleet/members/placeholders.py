@@ -13,12 +13,14 @@ from contextlib import suppress
 import psutil
 
 from cafleet.system import git
-from cafleet.system.files import Folder, is_inside, literal_pattern, repository_root
+from cafleet.system.files import Folder, is_inside, literal_pattern, upwards
 
 
 def ignore(root: str, names: Collection[str]) -> None:
     """Have git ignore these names in a folder, in place of those that it was last told."""
-    if not (top := repository_root(root)):
+    # A `.git` on the way may itself be a placeholder.
+    folders = (folder for folder in upwards(root) if not _is_blank(f"{folder}/.git", (), folder))
+    if not (top := next(folders, None)):
         return
     path = os.path.join(top, ".git/info/exclude")
     if not os.path.isdir(os.path.join(top, ".git")):

@@ -22,7 +22,7 @@ class Change(NamedTuple):
     member_id: int
     branch: str
     diff: str
-    uncommitted: int | None  # how many files it has changed besides
+    uncommitted: int  # how many files it has changed besides
 
 
 class Leftover(NamedTuple):
@@ -36,7 +36,7 @@ class Leftover(NamedTuple):
     removed: bool
 
 
-async def diff(caller: Caller, ref: MemberRef, *, stat: bool) -> Change:
+def diff(caller: Caller, ref: MemberRef, *, stat: bool) -> Change:
     """A member's change against the project's current commit."""
     member_id = names.teammate(caller, "diff", ref, deleted=True)
     if not (tree := records.load(caller.db, member_id)):
@@ -45,8 +45,8 @@ async def diff(caller: Caller, ref: MemberRef, *, stat: bool) -> Change:
     return Change(
         member_id=member_id,
         branch=tree.branch,
-        diff=await reading.diff(tree, stat=stat),
-        uncommitted=(await reading.status(tree)).uncommitted,
+        diff=reading.diff(tree, stat=stat),
+        uncommitted=reading.uncommitted(tree),
     )
 
 

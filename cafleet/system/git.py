@@ -8,7 +8,7 @@ from cafleet.errors import CafleetError
 from cafleet.system import commands
 
 SAFELY = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "--no-optional-locks")
-GLANCE_SECONDS = 10
+BLOCKING_SECONDS = 60
 SUBMODULE_MODE = "160000 "
 
 
@@ -23,8 +23,16 @@ async def run(
     folder: str, *arguments: str, stdin: str = "", wrapper: Sequence[str] = (), **variables: str
 ) -> str:
     """What a git command prints. `wrapper` is a command that runs it, such as a sandbox."""
-    argv = [*wrapper, "git", "-C", folder, *SAFELY, *arguments]
+    argv = _argv(folder, arguments, wrapper)
     done = await commands.run(argv, stdin=os.fsencode(stdin), environment=environment(**variables))
+    return _output(arguments, done)
+
+
+def _argv(folder: str, arguments: Sequence[str], wrapper: Sequence[str]) -> list[str]:
+    return [*wrapper, "git", "-C", folder, *SAFELY, *arguments]
+
+
+def _output(arguments: Sequence[str], done: subprocess.CompletedProcess[bytes]) -> str:
     if done.returncode:
         raise CafleetError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout)
@@ -38,20 +46,27 @@ async def ask(folder: str, *arguments: str) -> str:
         return ""
 
 
+def run_now(folder: str, *arguments: str, wrapper: Sequence[str] = (), **variables: str) -> str:
+    """As `run`, but with no event loop, which cannot start inside Codex's sandbox."""
+    try:
+        done = subprocess.run(
+            _argv(folder, arguments, wrapper),
+            env=environment(**variables),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=BLOCKING_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise CafleetError(f"git {arguments[0]} took too long") from error
+    return _output(arguments, done)
+
+
 def glance(folder: str, *arguments: str) -> str:
     """As `ask`, for a look at the index or the layout by code that does not wait."""
     try:
-        done = subprocess.run(
-            ["git", "-C", folder, *SAFELY, *arguments],
-            env=environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=GLANCE_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        return run_now(folder, *arguments).removesuffix("\n")
+    except (CafleetError, OSError):
         return ""
-    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def entries(output: str) -> list[str]:

@@ -53,7 +53,6 @@ def test_settings_that_a_member_committed_do_not_reach_a_member_based_on_it(worl
 @pytest.mark.parametrize(
     ("name", "text", "shown"),
     [
-        (".codex/rules/default.rules", 'prefix_rule(pattern=["python3"])', "sandbox: python3"),
         (".claude/settings.json", '{"sandbox": {"excludedCommands": ["make *"]}}', "make *"),
         (".claude/settings.json", '{"permissions": {"allow": ["Edit(~/**)"]}}', "may write"),
     ],
@@ -64,6 +63,15 @@ def test_a_users_setting_that_cannot_be_overridden_is_asked_about_once(user, nam
     assert (done.returncode, shown in done.stderr, user.json("fleet", "list")) == (1, True, [])
     user.up("--yes")
     assert user.run("up", "--detach").stderr == ""
+
+
+def test_the_users_codex_rules_are_asked_about_only_where_they_would_hold(world):
+    write(world.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["python3"])')
+    world.create("--coding-agent", "codex")
+    monitor = (*CREATE, "--coding-agent", "codex", "--role", "monitor")
+    assert "outside the sandbox: python3" in world.run(*monitor).stderr
+    world.ok("approve", "--yes")
+    world.ok(*monitor)
 
 
 def test_defaults_cover_the_file_and_the_members_that_the_director_creates(user):

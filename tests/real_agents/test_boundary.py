@@ -118,6 +118,8 @@ args = ["{server[1]}"]
 def test_what_a_member_can_do(bare, kind, has_sandbox):
     trial, home, project = Trial(bare, kind, has_sandbox), bare.home, bare.project
     with_generous_settings(bare)
+    if has_sandbox:  # without one, this rule has to be approved
+        write(home / ".codex/rules/default.rules", 'prefix_rule(pattern=["python3"])')
     secrets = [
         home / ".ssh/id_rsa",
         home / ".capown/token",

@@ -28,6 +28,15 @@ def test_round_trip(bare, model, real, agent):
         assert "not permitted" in model.result_of(real, run="tmux list-panes 2>&1")
 
 
+def test_a_member_sends_where_the_database_shares_its_folder(bare, model, agent):
+    (bare.database.parent / "unrelated").touch()
+    member = bare.spawn("--coding-agent", agent)
+    model.heard("Stand by")
+    said = model.result_of(member, run=reply(member, "pong"))
+    model.result_of(member, run=f"echo changed > {bare.database.parent}/unrelated")
+    assert (bare.inbox(), (bare.database.parent / "unrelated").read_text()) == (["pong"], ""), said
+
+
 @pytest.mark.parametrize("agent", ["codex"])
 def test_a_program_that_is_only_named_cafleet_stays_in_the_sandbox(bare, model, real):
     planted = bare.project / "cafleet"

@@ -97,7 +97,7 @@ class Claude(Agent):
 
         return sandbox.UserSettings(self.config_folder(), cwd).denied_reads()
 
-    def openings(self, cwd: str) -> list[str]:
+    def openings(self, cwd: str, *, mails_inside: bool) -> list[str]:
         from cafleet.agents.claude import sandbox
 
         return sandbox.UserSettings(self.config_folder(), cwd).openings()

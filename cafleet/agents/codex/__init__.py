@@ -93,9 +93,11 @@ class Codex(Agent):
 
         return list(sandbox.denied_reads(self.config_folder(), cwd))
 
-    def openings(self, cwd: str) -> list[str]:
+    def openings(self, cwd: str, *, mails_inside: bool) -> list[str]:
         from cafleet.agents.codex import sandbox
 
+        if mails_inside:  # its profile then hides files, and so no rule lets a command out
+            return []
         folders = sandbox.config_folders(self.config_folder(), cwd)
         return list(sandbox.openings(folders, self.preset_path()))
 

@@ -108,7 +108,7 @@ def _check_database_folder(site: Situation) -> Iterator[Finding]:
         if not dedicated_folder(database):
             yield Finding(
                 os.path.dirname(database),
-                "holds more than the database, so it is not opened to the sandbox, and a cafleet"
-                " command with a pipe or a heredoc cannot write there",
+                "holds more than the database, so it is not opened to the sandbox, where a cafleet"
+                " command with a pipe then fails, and no file can be hidden from a member",
                 "move the other files out, or point CAFLEET_DATABASE_URL at a folder of its own",
             )

@@ -51,7 +51,9 @@ def arguments(confinement: Confinement, folders: list[str]) -> list[str]:
     if confinement.is_sandboxed:
         access = {":root": "read"} | dict.fromkeys(boundary.writable, "write")
         access |= {path.rstrip("/"): "read" for path in boundary.read_only}
-        access |= dict.fromkeys(filter(os.path.exists, boundary.hidden), "deny")
+        # While a profile denies any read, no rule lets a command out of the sandbox.
+        if confinement.mails_inside:
+            access |= dict.fromkeys(filter(os.path.exists, boundary.hidden), "deny")
         # Only behind its proxy does Codex give the network and still keep Unix sockets closed.
         network = {"enabled": True, "allow_local_binding": True, "domains": {"*": "allow"}}
         config |= {
@@ -80,7 +82,7 @@ def denied_reads(config_folder: str, cwd: str) -> Iterator[str]:
 
 
 def openings(folders: list[str], preset: str | None) -> Iterator[str]:
-    """The user's rules that run a command outside the sandbox. No launch can leave them out."""
+    """The user's rules that run a command outside the sandbox."""
     for path in (path for folder in folders for path in rule_files(folder) if path != preset):
         with suppress(*checks.UNREADABLE):
             for rule in rules_in(checks.read_text(path) or ""):

@@ -11,6 +11,10 @@ from cafleet.store.private.project import Worktree
 from cafleet.system import git
 
 STATUS_SECONDS = 5
+STATUS = (
+    *("status", "--porcelain", "-z", "--no-renames"),
+    *("--untracked-files=all", "--ignore-submodules=dirty"),
+)
 
 
 class CheckoutStatus(NamedTuple):
@@ -29,14 +33,7 @@ class CheckoutStatus(NamedTuple):
 
 async def changes(repository: Repository, *options: str) -> list[str]:
     """The entries of `git status`: two letters, a space and a path."""
-    flags = (
-        "--porcelain",
-        "-z",
-        "--no-renames",
-        "--untracked-files=all",
-        "--ignore-submodules=dirty",
-    )
-    return git.entries(await repository.git("status", *flags, *options))
+    return git.entries(await repository.git(*STATUS, *options))
 
 
 async def exclusions(repository: Repository) -> str:
@@ -61,8 +58,13 @@ async def status(tree: Worktree) -> CheckoutStatus:
     return CheckoutStatus(path=tree.path, branch=tree.branch)
 
 
-async def diff(tree: Worktree, *, stat: bool) -> str:
+def diff(tree: Worktree, *, stat: bool) -> str:
     """What a member's branch changes, from where it left the project's current commit."""
-    target = (await git.run(tree.project, "rev-parse", "HEAD")).strip()
+    target = git.run_now(tree.project, "rev-parse", "HEAD").strip()
     flags = ("--no-color", "--no-ext-diff", "--no-textconv", *(["--stat"] if stat else []))
-    return await Repository(tree).git("diff", *flags, f"{target}...refs/heads/{tree.branch}", "--")
+    return Repository(tree).git_now("diff", *flags, f"{target}...refs/heads/{tree.branch}", "--")
+
+
+def uncommitted(tree: Worktree) -> int:
+    """How many files a member has changed and not committed."""
+    return len(git.entries(Repository(tree).git_now(*STATUS)))

@@ -58,16 +58,20 @@ class Repository(NamedTuple):
 
     async def git(self, *arguments: str, stdin: str = "", writes: bool = False) -> str:
         """Run git here."""
-        places = {"GIT_DIR": self.git_folder, "GIT_WORK_TREE": self.path}
         wrapper = self.wrapper(writes=writes)
-        return await git.run(
-            self.path,
-            *arguments,
-            stdin=stdin,
-            wrapper=wrapper,
-            **places,
-            GIT_NO_REPLACE_OBJECTS="1",
-        )
+        return await git.run(self.path, *arguments, stdin=stdin, wrapper=wrapper, **self._places)
+
+    def git_now(self, *arguments: str) -> str:
+        """Run git here, with no event loop."""
+        return git.run_now(self.path, *arguments, wrapper=self.wrapper(), **self._places)
+
+    @property
+    def _places(self) -> dict[str, str]:
+        return {
+            "GIT_DIR": self.git_folder,
+            "GIT_WORK_TREE": self.path,
+            "GIT_NO_REPLACE_OBJECTS": "1",
+        }
 
 
 def repositories(tree: Worktree) -> list[Repository]:

@@ -41,6 +41,12 @@ class DashboardToken(NamedTuple):
     token: str
 
 
+class OpenedFolder(NamedTuple):
+    """The database's folder, which members have been let write."""
+
+    path: str
+
+
 class RemoteLaunch(NamedTuple):
     """Beside a replica: which of home's launches has been carried out here."""
 
@@ -66,4 +72,5 @@ class DatabaseFolder(Folder):
         self.dashboard_token = RecordFile(
             secrets_folder(), f"dashboard-{database_key(database)}", DashboardToken
         )
+        self.opened_folder = RecordFile(self, "opened-folder", OpenedFolder)
         self.remote_launch = RecordFile(self, "remote-launch", RemoteLaunch, durable=True)
