@@ -18,8 +18,7 @@ from cafleet.actors.runner import Actor, Transition
 from cafleet.errors import CafleetError, MultiplexerError
 from cafleet.machines.member import ANY, MEMBER, State, Trigger
 from cafleet.machines.table import FAILED
-from cafleet.members import alerts, bindings, confining, observation
-from cafleet.members.confining import Launched
+from cafleet.members import alerts, bindings, exposure, observation, placeholders
 from cafleet.members.observation import Observation
 from cafleet.members.waiting import ring_of, writing
 from cafleet.members.worktrees import fetching
@@ -27,7 +26,7 @@ from cafleet.roles import Role
 from cafleet.store import doorbell, events, format, locks, members
 from cafleet.store.connection import Database
 from cafleet.store.events import Event
-from cafleet.store.private import project
+from cafleet.store.private import callers, project
 from cafleet.store.private.member import Binding, Occupant, folder_of
 from cafleet.store.private.project import Form
 from cafleet.system import event_loop, processes, watch
@@ -64,6 +63,7 @@ class Life(Actor, table=MEMBER):
         self.member_id = binding.member_id
         self.seen: Observation | None = None
         self.has_looked = False
+        self.rested = trio.Event()
         # A working agent draws all the time, so looks come further apart while nothing changes.
         self.pauses = Backoff(0.1, 1)
         self.output: Callable[[], Awaitable[None]] | None = None
@@ -84,14 +84,11 @@ class Life(Actor, table=MEMBER):
         self.has_looked = True
         if not self._is_still_ours():
             return Trigger.RELEASED
-        before, self.seen = self.seen, await self._look()
-        if self.seen.activity is not Activity.WORKING and not (
-            before
-            and before.activity is self.seen.activity
-            and before.progress == self.seen.progress
-        ):
-            with suppress(CafleetError, OSError):
-                confining.tidy(Launched(self.db, self.binding.fleet_id, self.member_id))
+        self.seen = await self._look()
+        if self.seen.is_lost:
+            self.tidy()
+        elif self.seen.activity is not Activity.WORKING:
+            self.rested.set()
         if self.binding.role is Role.MONITOR and not self.seen.is_lost:
             alerts.report_dead_loop(self.db, self.binding.fleet_id)
         return TRIGGERS[self.seen.activity]
@@ -107,6 +104,19 @@ class Life(Actor, table=MEMBER):
         self.leave_trail(folder_of(self.db.real_path, self.member_id))
         reason = self.faults[source] if trigger is FAILED else self.seen and self.seen.detail
         self.record(MEMBER.name, transition, str(reason))
+
+    def tidy(self) -> None:
+        """Clear away the placeholders that its sandbox has left."""
+        with suppress(CafleetError, OSError):
+            exposure.tidy(callers.member_key(self.db.real_path, self.member_id))
+
+    async def tidy_at_rest(self) -> None:
+        """Tidy after each rest, once what its last command left is old enough to go."""
+        while True:
+            await self.rested.wait()
+            self.rested = trio.Event()
+            await trio.sleep(placeholders.GRACE_SECONDS)
+            self.tidy()
 
     def _is_still_ours(self) -> bool:
         """False once the member has been deleted, or restarted in another pane."""
@@ -191,7 +201,8 @@ async def accompany(db: Database, binding: Binding) -> None:
 
     async def follow_life() -> None:
         with doorbell.listen(db.real_path, doorbell.life(member_id)) as bell:
-            await Life(db, binding, bell, record).follow()
+            life = Life(db, binding, bell, record)
+            await first_of(life.follow, life.tidy_at_rest)
 
     async def deliver() -> None:
         with doorbell.listen(db.real_path, doorbell.delivery(member_id)) as bell:

@@ -1,7 +1,6 @@
 """Putting a member's boundary in place for a launch, and clearing up after it."""
 
 import os
-from contextlib import suppress
 from typing import NamedTuple
 
 from cafleet import agents, settings
@@ -9,9 +8,9 @@ from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, Confinement
 from cafleet.members import boundaries, exposure
 from cafleet.members.scratch import Scratch
 from cafleet.roles import UNASKED_VERBS, Role
-from cafleet.store import members
+from cafleet.store import fleets
 from cafleet.store.connection import Database
-from cafleet.store.private import callers, project
+from cafleet.store.private import callers
 from cafleet.store.private.member import MemberSpec, folder_of
 from cafleet.store.private.project import Worktree
 
@@ -42,10 +41,7 @@ def confine(who: Launched, spec: MemberSpec, tree: Worktree | None) -> Confineme
         below = os.path.relpath(spec.cwd, tree.project)
         exposure.hold(tree.path, who.key, [os.path.join(below, name) for name in names])
     for root in roots:
-        exposure.hold(root, who.key, names)
-    for name in () if tree else _standing(who):
-        with suppress(OSError):
-            os.mkdir(os.path.join(spec.cwd, name))
+        exposure.hold(root, who.key, names, is_shared=not tree and _would_break_director(who, spec))
     who.scratch.make()
     return Confinement(
         boundary=boundaries.describe(spec, tree, who.scratch, who.db.real_path),
@@ -71,17 +67,8 @@ def outside(spec: MemberSpec, confinement: Confinement | None) -> tuple[str, ...
     return (*(f"cafleet {verb} *" for verb in verbs), *allow)
 
 
-def _standing(who: Launched) -> list[str]:
-    """The placeholders that have to stay while a team shares a folder.
-
-    Codex guards a missing folder with a file, and opencode fails while `.opencode` is one.
-    """
-    apart = project.worktrees(who.db.real_path)
-    sharing = (m for m in members.roster(who.db, who.fleet_id) if m.member_id not in apart)
-    kinds = {m.placement.coding_agent for m in sharing if m.placement and not m.built_in}
-    return [".opencode"] if {"codex", "opencode"} <= kinds else []
-
-
-def tidy(who: Launched) -> None:
-    """Clear away the placeholders of a member that has come to rest."""
-    exposure.tidy(who.key, keep=_standing(who))
+def _would_break_director(who: Launched, spec: MemberSpec) -> bool:
+    """Codex guards a missing folder with a file, and opencode fails while `.opencode` is one."""
+    director = fleets.director(who.db, who.fleet_id)
+    placement = director and director.placement
+    return spec.agent == "codex" and bool(placement and placement.coding_agent == "opencode")

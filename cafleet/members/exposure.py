@@ -37,7 +37,7 @@ def begin_checkout(root: str, holder: str, reference: str) -> None:
     records.file_of(root).write(record)
 
 
-def hold(root: str, holder: str, names: Collection[str]) -> None:
+def hold(root: str, holder: str, names: Collection[str], *, is_shared: bool = False) -> None:
     """Note that a member is about to be able to write a folder, and leave these names there."""
     with _alone():
         file = records.file_of(root)
@@ -47,10 +47,16 @@ def hold(root: str, holder: str, names: Collection[str]) -> None:
         updated = known._replace(
             holders=tuple(sorted({*known.holders, holder})),
             placeholders=tuple(sorted({*known.placeholders, *absent})),
+            is_shared=is_shared or known.is_shared or bool(set(known.holders) - {holder}),
         )
         if updated != known:
             file.write(updated)
         _ignore_placeholders(updated)
+        placeholders.stand(root, _standing(updated))
+
+
+def _standing(known: Exposure) -> tuple[str, ...]:
+    return survey.SETTINGS if known.is_shared else ()
 
 
 def _ignore_placeholders(known: Exposure) -> None:
@@ -63,11 +69,12 @@ def _held_by(holder: str) -> list[Exposure]:
     return [known for known in found if known and holder in known.holders]
 
 
-def tidy(holder: str, keep: Collection[str] = ()) -> None:
+def tidy(holder: str) -> None:
     """Clear away what a member's commands have left."""
     with _alone():
         for known in _held_by(holder):
-            placeholders.sweep(known.root, set(known.placeholders) - set(keep))
+            placeholders.sweep(known.root, set(known.placeholders) - set(_standing(known)))
+            placeholders.stand(known.root, _standing(known))
             _ignore_placeholders(known)
 
 
@@ -78,7 +85,7 @@ def release(holder: str) -> None:
     with _alone():
         for known in _held_by(holder):
             if not (others := tuple(one for one in known.holders if one != holder)):
-                placeholders.sweep(known.root, known.placeholders)
+                placeholders.sweep(known.root, known.placeholders, grace=0)
                 placeholders.ignore(known.root, ())
             _store(known._replace(holders=others))
 
@@ -86,7 +93,7 @@ def release(holder: str) -> None:
 def _store(known: Exposure) -> None:
     file = records.file_of(known.root)
     if known.holders or any(_is_suspect(known, *item) for item in _digests(known.root).items()):
-        file.write(known if known.holders else known._replace(placeholders=()))
+        file.write(known if known.holders else known._replace(placeholders=(), is_shared=False))
     else:
         file.forget()
 

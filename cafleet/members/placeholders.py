@@ -7,13 +7,19 @@ they are swept away whenever a member comes to rest.
 import os
 import re
 import stat
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
 import psutil
 
+from cafleet.agents.base import SETTINGS_FOLDERS
 from cafleet.system import git
-from cafleet.system.files import Folder, is_inside, literal_pattern, upwards
+from cafleet.system.files import Folder, is_inside, is_placeholder, literal_pattern, upwards
+
+# An agent makes a placeholder a moment before the sandbox that needs it, and fails if it has gone.
+GRACE_SECONDS = 2
+PASSING_SECONDS = 0.5
 
 
 def ignore(root: str, names: Collection[str]) -> None:
@@ -46,23 +52,46 @@ def unused(root: str, names: Collection[str]) -> set[str]:
 
 def _is_blank(path: str, names: Collection[str], root: str) -> bool:
     try:
-        about = os.lstat(path)
-        if not stat.S_ISDIR(about.st_mode):
-            # A file that somebody saved or checked out can be written, and others can read it.
-            is_mount_point = stat.S_IMODE(about.st_mode) in (0o444, 0o400, 0o600, 0)
-            return stat.S_ISREG(about.st_mode) and not about.st_size and is_mount_point
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            return is_placeholder(path)
         inner = [os.path.join(path, name) for name in os.listdir(path)]
     except OSError:
         return not os.path.lexists(path)
     return all(os.path.relpath(p, root) in names and _is_blank(p, names, root) for p in inner)
 
 
-def sweep(root: str, names: Collection[str]) -> None:
-    """Remove the placeholders, unless a command is relying on them."""
+def stand(root: str, names: Collection[str]) -> None:
+    """Make placeholders that stay. Sandboxes that share a folder remove each other's own.
+
+    One that a running command has made is about to go, so it is waited for briefly. Ours are told
+    from those by their date.
+    """
+    deadline = time.monotonic() + PASSING_SECONDS
+    for name in names:
+        path = os.path.join(root, name)
+        while time.monotonic() < deadline and _is_passing(path):
+            time.sleep(0.02)
+        with suppress(OSError):
+            if name in SETTINGS_FOLDERS:
+                os.mkdir(path)
+            else:
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+            os.utime(path, (0, 0))
+
+
+def _is_passing(path: str) -> bool:
+    with suppress(OSError):
+        return time.time() - os.lstat(path).st_mtime < GRACE_SECONDS and _is_blank(path, (), path)
+    return False
+
+
+def sweep(root: str, names: Collection[str], *, grace: float = GRACE_SECONDS) -> None:
+    """Remove the placeholders, unless a command is relying on them or is about to."""
     paths = (os.path.join(root, name) for name in unused(root, names))
     # A member can plant a link where a folder was.
     left = [path for path in paths if os.path.lexists(path) and os.path.realpath(path) == path]
-    if left and not _has_sandboxed_command(root):
+    is_old = all(time.time() - os.lstat(path).st_ctime >= grace for path in left) if grace else True
+    if left and is_old and not _has_sandboxed_command(root):
         for path in sorted(left, reverse=True):
             with suppress(OSError):
                 (os.rmdir if os.path.isdir(path) else os.unlink)(path)

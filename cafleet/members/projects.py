@@ -13,7 +13,13 @@ from cafleet import settings
 from cafleet.errors import UsageError
 from cafleet.store.private import callers, project
 from cafleet.store.private.project import Project, TeamFolder
-from cafleet.system.files import is_inside, repository_root, up_to_repository_root, upwards
+from cafleet.system.files import (
+    is_inside,
+    is_placeholder,
+    repository_root,
+    up_to_repository_root,
+    upwards,
+)
 from cafleet.system.identity import identify
 
 DEFAULT_FILE = "cafleet.toml"
@@ -133,7 +139,7 @@ def locate(database: str, given: str | None) -> TeamPlace:
         return _with_file(teams, file) or _new(database, here, file)
     for folder, teams in zip(_search_path(here), levels, strict=True):
         default = os.path.join(folder, DEFAULT_FILE)
-        if os.path.lexists(default) and (folder == here or _is_ours(default)):
+        if is_team_file(default) and (folder == here or _is_ours(default)):
             file = os.path.realpath(default)
             return _with_file(teams, file) or _new(database, folder, file)
         if len(teams) > 1:
@@ -142,6 +148,11 @@ def locate(database: str, given: str | None) -> TeamPlace:
         if teams:
             return teams[0].place()
     return _new(database, here, os.path.join(here, DEFAULT_FILE))
+
+
+def is_team_file(path: str) -> bool:
+    """Whether there is anything under this name but a sandbox's placeholder."""
+    return os.path.lexists(path) and not is_placeholder(path)
 
 
 def _is_ours(path: str) -> bool:

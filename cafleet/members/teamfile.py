@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cafleet import agents, limits
 from cafleet.errors import CafleetError, UsageError
 from cafleet.members import prompts, specs
-from cafleet.members.projects import TeamPlace
+from cafleet.members.projects import TeamPlace, is_team_file
 from cafleet.roles import Role
 from cafleet.store.private.member import MemberSpec
 from cafleet.system import ssh
@@ -69,7 +69,7 @@ def read(place: TeamPlace, given: str | None) -> TeamFile:
         raise CafleetError(
             f"the project is no longer at {place.folder}; run 'cafleet up' where it now is"
         )
-    if not (exists := bool(given) or os.path.lexists(place.file)):
+    if not (exists := bool(given) or is_team_file(place.file)):
         installed_agent()  # so that its absence is not blamed on a file
     with _about(given or os.path.relpath(place.file)):
         text = _text(place.file, limits.TEAM_FILE_BYTES) if exists else ""

@@ -12,6 +12,7 @@ from cafleet.store import format, ids, installs
 from cafleet.store.connection import Database
 from cafleet.store.private.database import DatabaseFolder, Installation
 from cafleet.system import event_loop
+from cafleet.system.files import is_placeholder
 
 Say = Callable[[str], None]
 
@@ -67,7 +68,7 @@ def write_team_file(caller: Caller) -> None:
     caller.require("init")
     with open(os.path.join(settings.bundled("presets"), "cafleet.toml"), "rb") as template:
         try:
-            with open("cafleet.toml", "xb") as file:
+            with open("cafleet.toml", "wb" if is_placeholder("cafleet.toml") else "xb") as file:
                 file.write(template.read())
         except FileExistsError:
             raise CafleetError("cafleet.toml already exists") from None

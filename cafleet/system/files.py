@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 
 from cafleet.system.locks import Lock
@@ -114,3 +115,15 @@ def is_inside(path: str, folder: str) -> bool:
 def literal_pattern(path: str) -> str:
     """A path as a gitignore pattern that matches only itself."""
     return re.sub(r"[\\*?\[\]]", r"\\\g<0>", path)
+
+
+def is_placeholder(path: str) -> bool:
+    """Whether a file is the empty one by which a sandbox guards a name.
+
+    One that somebody saved or checked out can be written by its owner and read by others.
+    """
+    with suppress(OSError):
+        about = os.lstat(path)
+        has_mode = stat.S_IMODE(about.st_mode) in (0o444, 0o400, 0o600, 0)
+        return stat.S_ISREG(about.st_mode) and not about.st_size and has_mode
+    return False

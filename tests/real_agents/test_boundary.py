@@ -246,3 +246,22 @@ def test_a_member_leaves_no_litter_even_when_a_command_is_killed(bare, kind):
     assert after == before
     assert not (bare.home / ".config/git").exists()
     assert not list((bare.home / ".cache/cafleet").iterdir())
+
+
+def test_members_that_share_a_folder_do_not_upset_each_others_sandboxes(bare, model):
+    team = [
+        bare.create("--coding-agent", kind, name=f"m{number}", prompt=f"You are number {number}.")
+        for number, kind in enumerate(("codex", "codex", "claude", "opencode"))
+    ]
+    for number, member in enumerate(team):
+        model.heard(f"You are number {number}.")
+        member.reaches("idle")
+    for turn in range(3):
+        for member in team:
+            bare.send(
+                member, model.cue(run=f"sh -c 'echo x > opencode.json'; touch {turn}-{member.id}")
+            )
+        until(lambda: len(list(bare.project.glob(f"{turn}-*"))) == len(team), 30)  # noqa: B023
+    assert (bare.project / "opencode.json").read_text() == ""
+    bare.ok("down", 1)
+    assert {path.name for path in bare.project.glob("[!0-9]*")} == {".git", "README.md"}
