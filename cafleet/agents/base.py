@@ -96,6 +96,7 @@ class Agent(ABC):
     session_variables: str  # what a parent session leaves in the environment
     takes_allow: bool = True  # it can let one member run a command outside its sandbox
     edits_unaided: bool = True  # its file tools work where there is no sandbox
+    needs_standing_placeholders: bool = False  # its own sandboxes remove each other's
     placeholders: tuple[str, ...] = ()  # what its sandbox leaves, besides the boundary's own
 
     def config_folder(self) -> str:

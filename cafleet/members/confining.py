@@ -8,7 +8,6 @@ from cafleet.agents.base import SETTINGS_FILES, SETTINGS_FOLDERS, Confinement
 from cafleet.members import boundaries, exposure
 from cafleet.members.scratch import Scratch
 from cafleet.roles import UNASKED_VERBS, Role
-from cafleet.store import fleets
 from cafleet.store.connection import Database
 from cafleet.store.private import callers
 from cafleet.store.private.member import MemberSpec, folder_of
@@ -41,7 +40,7 @@ def confine(who: Launched, spec: MemberSpec, tree: Worktree | None) -> Confineme
         below = os.path.relpath(spec.cwd, tree.project)
         exposure.hold(tree.path, who.key, [os.path.join(below, name) for name in names])
     for root in roots:
-        exposure.hold(root, who.key, names, is_shared=not tree and _would_break_director(who, spec))
+        exposure.hold(root, who.key, names, stands=agent.needs_standing_placeholders)
     who.scratch.make()
     return Confinement(
         boundary=boundaries.describe(spec, tree, who.scratch, who.db.real_path),
@@ -65,10 +64,3 @@ def outside(spec: MemberSpec, confinement: Confinement | None) -> tuple[str, ...
     verbs = () if confinement and confinement.mails_inside else UNASKED_VERBS[spec.role]
     allow = spec.allow if agents.named(spec.agent).takes_allow else ()
     return (*(f"cafleet {verb} *" for verb in verbs), *allow)
-
-
-def _would_break_director(who: Launched, spec: MemberSpec) -> bool:
-    """Codex guards a missing folder with a file, and opencode fails while `.opencode` is one."""
-    director = fleets.director(who.db, who.fleet_id)
-    placement = director and director.placement
-    return spec.agent == "codex" and bool(placement and placement.coding_agent == "opencode")

@@ -37,7 +37,7 @@ def begin_checkout(root: str, holder: str, reference: str) -> None:
     records.file_of(root).write(record)
 
 
-def hold(root: str, holder: str, names: Collection[str], *, is_shared: bool = False) -> None:
+def hold(root: str, holder: str, names: Collection[str], *, stands: bool = False) -> None:
     """Note that a member is about to be able to write a folder, and leave these names there."""
     with _alone():
         file = records.file_of(root)
@@ -47,7 +47,7 @@ def hold(root: str, holder: str, names: Collection[str], *, is_shared: bool = Fa
         updated = known._replace(
             holders=tuple(sorted({*known.holders, holder})),
             placeholders=tuple(sorted({*known.placeholders, *absent})),
-            is_shared=is_shared or known.is_shared or bool(set(known.holders) - {holder}),
+            stands=stands or known.stands or bool(set(known.holders) - {holder}),
         )
         if updated != known:
             file.write(updated)
@@ -56,7 +56,7 @@ def hold(root: str, holder: str, names: Collection[str], *, is_shared: bool = Fa
 
 
 def _standing(known: Exposure) -> tuple[str, ...]:
-    return survey.SETTINGS if known.is_shared else ()
+    return survey.SETTINGS if known.stands else ()
 
 
 def _ignore_placeholders(known: Exposure) -> None:
@@ -93,7 +93,7 @@ def release(holder: str) -> None:
 def _store(known: Exposure) -> None:
     file = records.file_of(known.root)
     if known.holders or any(_is_suspect(known, *item) for item in _digests(known.root).items()):
-        file.write(known if known.holders else known._replace(placeholders=(), is_shared=False))
+        file.write(known if known.holders else known._replace(placeholders=(), stands=False))
     else:
         file.forget()
 

@@ -52,8 +52,9 @@ def unused(root: str, names: Collection[str]) -> set[str]:
 
 def _is_blank(path: str, names: Collection[str], root: str) -> bool:
     try:
-        if not stat.S_ISDIR(os.lstat(path).st_mode):
-            return is_placeholder(path)
+        if not stat.S_ISDIR((about := os.lstat(path)).st_mode):
+            is_gits = os.path.relpath(path, root).startswith(".git/")  # where nobody saves files
+            return is_placeholder(path) or (is_gits and not about.st_size)
         inner = [os.path.join(path, name) for name in os.listdir(path)]
     except OSError:
         return not os.path.lexists(path)

@@ -89,7 +89,11 @@ def test_a_team_opens_whole(user, released, when):
     assert "delivery" in {event["machine"] for event in user.json("member", "events", 2)}
 
     bob.behave()
-    assert until(bob.bodies) == ["held"]
+    # The monitor may also remind it to poll, since the message is old and unread.
+    lines = [
+        line for line in until(lambda: "held" in bob.bodies() and bob.lines()) if "poll" not in line
+    ]
+    assert len(lines) == 1, lines
     assert user.send(alice, "afterwards")["notification_sent"]
     assert as_member(alice, "--version").stdout == user.ok("--version")
     assert as_member(alice, "message", "send", "--reply-to", 1, "still me").returncode == 0

@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from cafleet.members.survey import SETTINGS
 from tests.support import model as scripted
 from tests.support.real import CODEX_CONFIG, OPENCODE_CONFIG, ScriptedModel, write
 from tests.support.world import until
@@ -231,7 +232,10 @@ def test_a_member_leaves_no_litter_even_when_a_command_is_killed(bare, kind):
     before = sorted(bare.project.rglob("*")), (bare.project / ".git/info/exclude").read_text()
     trial.start()
     trial.run("true")
-    until(lambda: sorted(path.name for path in bare.project.iterdir()) == [".git", "README.md"])
+    standing = SETTINGS if kind == "codex" else ()
+    until(
+        lambda: {path.name for path in bare.project.iterdir()} == {".git", "README.md", *standing}
+    )
     bare.send(trial.member, trial.model.cue(run="tail -f README.md"))
     until(lambda: [p for p in bare.processes("tail -f README.md") if p.name() == "tail"], 60)
     assert bare.git("--no-optional-locks", "status", "--porcelain") == ""

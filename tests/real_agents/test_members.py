@@ -6,6 +6,7 @@ import os
 import pytest
 
 from cafleet.text import one_line
+from tests.support.real import ScriptedModel, write
 from tests.support.world import until
 
 pytestmark = pytest.mark.agents
@@ -164,10 +165,16 @@ def test_the_skills_forms_pass_the_allow_rules(bare, model, real):
     assert f"YOUR MEMBER ID: {real.id}" in model.result_of(real, run="cafleet whoami")
 
 
-def test_a_custom_status_line_changes_nothing(bare, model):
+def test_a_custom_status_line_changes_nothing(bare):
+    """A member runs no such command, so this is a Director."""
+    model = ScriptedModel(bare)
     status_line = {"type": "command", "command": "echo '──────────── my own line'"}
-    (bare.home / ".claude/settings.json").write_text(json.dumps({"statusLine": status_line}))
-    member = bare.spawn("--coding-agent", "claude")
+    write(bare.home / ".claude/settings.json", json.dumps({"statusLine": status_line}))
+    bare.outside_tmux()
+    bare.up()
+    member = bare.member(1)
     until(lambda: "my own line" in member.screen())
-    assert bare.send(member, "still delivered")["notification_sent"]
-    assert model.heard("still delivered") == 1
+    assert member.reaches("idle")["detail"] == "at its prompt"
+    bare.env["TMUX"] = f"{bare.socket},1,0"
+    bare.send(member, "for the Director", sender=2)
+    assert model.heard("message poll 1") == 1

@@ -48,6 +48,8 @@ class Claude(Agent):
             f".git/{name}/.claude-sandbox-noreplace"
             for name in ("info", "lfs", "lfs/tmp", "modules")
         ),
+        *(f".git/objects/info/{name}" for name in ("alternates", "commit-graphs")),
+        *(f".git/objects/info/{name}.claude-sandbox-noreplace" for name in ("", "commit-graphs/")),
     )
 
     def command(self, options: AgentOptions) -> Command:

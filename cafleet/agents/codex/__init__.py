@@ -29,6 +29,7 @@ class Codex(Agent):
     session_variables = r"CODEX_(THREAD_ID|SESSION_ID|SANDBOX\w*|CI)"
     rules = RULES
     takes_allow = edits_unaided = False
+    needs_standing_placeholders = True
     placeholders = (".aws",)
 
     def command(self, options: AgentOptions) -> Command:

@@ -17,7 +17,7 @@ class Exposure(NamedTuple):
     holders: tuple[str, ...]  # the keys of the members that can write it now
     placeholders: tuple[str, ...] = ()  # the names that their sandboxes may leave in it
     is_checkout: bool = False
-    is_shared: bool = False  # by several agents, so that its placeholders have to stay
+    stands: bool = False  # its placeholders stay for as long as it has a holder
 
 
 class ApprovedOpenings(NamedTuple):
