@@ -53,6 +53,12 @@ async def _until_terminated(operation: Callable[[], Awaitable[T]], service: bool
                     nursery.start_soon(cancel_at_a_signal)
                     result = await operation()
                     nursery.cancel_scope.cancel()
+        except Exception as error:
+            if not (service and received):
+                raise
+            from cafleet.system import log
+
+            log.note(f"while stopping: {error!r}")  # as from a connection that was cut off
         finally:
             for number in () if service else received:
                 signal.signal(number, signal.SIG_DFL)
