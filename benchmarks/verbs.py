@@ -111,7 +111,7 @@ def run(bench):
     ):
         ours.send(1, "unread")
         bench.within(verb, *medians(process(ours, verb), bare_python, rounds=5), "bare Python")
-    for verb in ("init", "up", "down 8", "demo"):
+    for verb in ("init", "up --yes", "down 8", "demo"):
         bench.within(
             f"{verb.split()[0]}, once",
             seconds(lambda verb=verb: ours.ok(*verb.split())),
